@@ -1,0 +1,31 @@
+"""How kernels are compiled.
+
+numba's cache watches only a kernel's own file, so kernels that call each other, and their
+constants, stay in one file. There is no fastmath: replay must give the same bits on any machine.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls once per batch. It may not allocate arrays.
+
+    Without numba's runtime, arrays are not reference counted, which makes views and helper
+    calls free and compilation faster. Callers pass in the outputs and any scratch space.
+    """
+    options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "_nrt": False}
+    try:
+        return cast(Function, njit(cache=True, **options)(function))
+    except RuntimeError:  # a read-only install with no writable cache folder
+        return cast(Function, njit(cache=False, **options)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels of the same file call."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, njit(error_model="numpy", forceinline=True, **options)(function))

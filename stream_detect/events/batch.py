@@ -1,0 +1,62 @@
+"""Events as columns: what every format decodes to, and what the engine takes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stream_detect.arrays import Bytes, Hashes, Ints
+
+NO_TIME = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The field paths that a configuration names. A path may be wanted in both forms."""
+
+    numbers: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    time: str | None = None
+
+
+@dataclass(frozen=True)
+class Texts:
+    """A column of text as spans of one UTF-8 buffer, with a stable hash of each value.
+
+    The hash is 0 exactly where the value is null or missing.
+    """
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+    hashes: Hashes
+
+    def __getitem__(self, row: int) -> str | None:
+        if not self.hashes[row]:
+            return None
+        return self.data[self.starts[row] : self.ends[row]].tobytes().decode()
+
+    def take(self, rows: Ints | slice) -> "Texts":
+        return Texts(self.data, self.starts[rows], self.ends[rows], self.hashes[rows])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Usable events in their order of arrival. All columns are contiguous and equally long."""
+
+    partitions: Ints  # where each event came from; 0 for a file
+    offsets: Ints  # the record's offset, or a file's zero-based data row
+    times: Ints  # microseconds since the epoch; NO_TIME throughout if the source has no time
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)  # float64, finite or NaN
+    texts: dict[str, Texts] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def take(self, rows: Ints | slice) -> "Batch":
+        return Batch(
+            self.partitions[rows],
+            self.offsets[rows],
+            self.times[rows],
+            {path: column[rows] for path, column in self.numbers.items()},
+            {path: column.take(rows) for path, column in self.texts.items()},
+        )

@@ -1,0 +1,1 @@
+"""The service: Kafka in, alerts out, with all state kept in Kafka."""

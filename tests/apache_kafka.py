@@ -1,0 +1,180 @@
+"""A one-node Apache Kafka on loopback, for tests and benchmarks. Maven fetches it once.
+
+`python -m tests.apache_kafka` runs one on 127.0.0.1:9092 until interrupted.
+"""
+
+import argparse
+import fcntl
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+KAFKA, SLF4J = "4.3.2", "1.7.36"
+JARS = Path(__file__).parents[1] / ".cache" / f"kafka-{KAFKA}"
+POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+      <version>{KAFKA}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>{SLF4J}</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+SETTINGS = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    # Short waits, so that rebalances, timeouts and compaction happen while a test watches.
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+    "log.cleaner.backoff.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 8 << 20,
+    "log.segment.delete.delay.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 4000,
+}
+
+
+def missing():
+    """What to install before a broker can start, or None."""
+    if shutil.which("java") and (JARS.is_dir() or shutil.which("mvn")):
+        return None
+    return "Apache Kafka needs Java 17 or later and Maven: apt install default-jre-headless maven"
+
+
+def fetch_jars():
+    JARS.parent.mkdir(exist_ok=True)
+    with (JARS.parent / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if JARS.is_dir():
+            return
+        print(f"Fetching Apache Kafka {KAFKA} with Maven", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=JARS.parent) as folder:
+            Path(folder, "pom.xml").write_text(POM)
+            goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
+            subprocess.run(["mvn", "-qB", *goal, "-DoutputDirectory=jars"], cwd=folder, check=True)
+            Path(folder, "jars").rename(JARS)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class ApacheKafka:
+    """A broker in a temporary folder. `listeners` adds listeners by name: {name: protocol}."""
+
+    def __init__(self, port=None, settings=None, listeners=None, format_options=()):
+        self.folder = Path(tempfile.mkdtemp(prefix="apache-kafka-"))
+        self.protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.ports = {name: free_port() for name in self.protocols}
+        self.ports["PLAINTEXT"] = port or self.ports["PLAINTEXT"]
+        self.addresses = {name: f"127.0.0.1:{port}" for name, port in self.ports.items()}
+        self.address = self.addresses["PLAINTEXT"]
+        self.settings = settings or {}
+        self.format_options = format_options
+        self.properties = self.folder / "server.properties"
+        self.log = self.folder / "broker.log"
+        self.process = None
+
+    def __enter__(self):
+        try:
+            fetch_jars()
+            self.format()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def java(self, *arguments):
+        level = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+        return ["java", "-Xmx1g", "-XX:+UseSerialGC", level, "-cp", f"{JARS}/*", *arguments]
+
+    def format(self):
+        listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
+        protocols = ",".join(f"{name}:{protocol}" for name, protocol in self.protocols.items())
+        settings = {
+            **SETTINGS,
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": protocols,
+            "controller.quorum.bootstrap.servers": self.addresses["CONTROLLER"],
+            "log.dirs": self.folder / "data",
+            **self.settings,
+        }
+        self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        tool = self.java("-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format")
+        options = ["--standalone", "--cluster-id=c3RyZWFtLWRldGVjdC0wMQ", *self.format_options]
+        done = subprocess.run([*tool, *options, "--config", self.properties], capture_output=True)
+        if done.returncode:
+            raise RuntimeError(f"Kafka's storage was not formatted:\n{done.stderr.decode()}")
+
+    def start(self):
+        if self.listening():
+            raise RuntimeError(f"{self.address} is already in use")
+        with self.log.open("ab") as log:
+            command = self.java("kafka.Kafka", self.properties)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        deadline = time.monotonic() + 120
+        while not self.listening():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"Kafka did not start:\n{self.log.read_text()[-4000:]}")
+            time.sleep(0.1)
+
+    def listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.ports["PLAINTEXT"])) == 0
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run Apache Kafka on loopback until interrupted.")
+    parser.add_argument("--port", type=int, default=9092)
+    port = parser.parse_args().port
+    if reason := missing():
+        sys.exit(reason)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with ApacheKafka(port) as broker:
+            print(f"Apache Kafka is on {broker.address}. Ctrl-C stops it and deletes its data.")
+            sys.stdout.flush()
+            broker.process.wait()
+    except KeyboardInterrupt:
+        pass
+    except RuntimeError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

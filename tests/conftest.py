@@ -1,0 +1,35 @@
+import os
+
+import pytest
+
+from tests import apache_kafka
+
+
+@pytest.fixture(scope="session")
+def brokers():
+    """The address of an Apache Kafka that all tests share, each with topics of its own."""
+    if address := os.environ.get("STREAM_DETECT_TEST_BROKERS"):
+        yield address
+        return
+    if reason := apache_kafka.missing():
+        pytest.skip(reason)
+    with apache_kafka.ApacheKafka() as broker:
+        yield broker.address
+
+
+def fail_if_skipped(report):
+    """Under CI a skip is a failure, so that a missing program cannot hide a test."""
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"skipped under CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))

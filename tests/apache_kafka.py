@@ -68,8 +68,9 @@ def fetch_jars():
         print(f"Fetching Apache Kafka {KAFKA} with Maven", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=JARS.parent) as folder:
             Path(folder, "pom.xml").write_text(POM)
+            maven = ["mvn", "--quiet", "--batch-mode"]
             goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
-            subprocess.run(["mvn", "-qB", *goal, "-DoutputDirectory=jars"], cwd=folder, check=True)
+            subprocess.run([*maven, *goal, "-DoutputDirectory=jars"], cwd=folder, check=True)
             Path(folder, "jars").rename(JARS)
 
 

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: help setup demo test lint kafka chaos bench dashboard validate-deploy
+
+help: ## list these commands
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-16s %s\n", $$1, $$2}'
+
+demo: $(VENV)/.product ## detect planted faults in generated traffic; needs only Python
+	@$(BIN)/stream-detect demo
+
+setup: $(VENV)/.development ## install the product, its extras and the development tools
+
+test: lint ## check the code and run the tests
+	$(BIN)/pytest
+
+lint: setup ## check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: setup ## run Apache Kafka on 127.0.0.1:9092 until interrupted
+	$(BIN)/python -m tests.apache_kafka
+
+chaos: setup ## inject 100 seeded faults, and compare the alerts with an undisturbed run
+	$(BIN)/python -m tests.kafka.chaos --faults 100 --seed 1
+
+bench: setup ## time the product beside its peers
+	$(BIN)/python -m benchmarks
+
+dashboard: setup ## regenerate the Grafana dashboard
+	$(BIN)/python -m deploy.grafana.dashboard
+
+validate-deploy: setup ## check the image's commands, the compose file and the Kubernetes manifests
+	$(BIN)/pytest deploy/validate.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=/path/to/python")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+# Byte-compiling every module of every dependency would take longer than the rest of the install.
+$(VENV)/.product: pyproject.toml | $(BIN)/python
+	@echo "Installing stream-detect into $(VENV) ..."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable .
+	@touch $@
+
+$(VENV)/.development: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[avro,protobuf,dev]'
+	@touch $@ $(VENV)/.product

@@ -1,0 +1,249 @@
+"""A monitor's settings: the fields are as users write them, the properties as they are meant."""
+
+import re
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+
+from stream_detect.config import units
+from stream_detect.config.features import Feature, FeatureSettings, parse_feature
+from stream_detect.config.filters import Filter, parse_filter
+from stream_detect.config.rules import Direction, Rule, parse_change, parse_persistence
+from stream_detect.config.units import Duration
+from stream_detect.errors import UserError
+
+DEFAULT_ALPHA = 1e-4
+DEFAULT_RESOLVE_AFTER = 30
+DEFAULT_EXPIRY = 30 * units.DAY
+LEAST_MEMORY = 1 << 20
+
+
+class Monitor(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, dict=True):
+    """One question asked of a stream. docs/configuration.md describes each setting."""
+
+    name: str = "default"
+    key: str | list[str] | None = None
+    where: str | None = None
+    features: list[str | dict[str, str | FeatureSettings]] | dict[str, str | FeatureSettings] = []
+    categories: list[str] = []
+    window: Duration | None = None
+    season: Duration | None = None
+    timezone: str = "UTC"
+    detectors: list[str | dict[str, Any]] | None = None
+    learn_until: Any = None  # a count, a duration or a time, which YAML may have parsed already
+
+    alpha: float | str = DEFAULT_ALPHA
+    direction: Direction = "both"
+    min_change: float | str | None = None
+    persistence: int | str | None = None
+    emit: Literal["incidents", "events"] = "incidents"
+    resolve_after: int = DEFAULT_RESOLVE_AFTER
+    silence: Duration | None = None
+    include: list[str] = []
+
+    memory: int | str = "1GiB"
+    expire_after: Duration | None = None
+    export_keys: bool = False
+
+    def __post_init__(self) -> None:
+        # Reading each property now reports a mistake while the configuration is being loaded.
+        for name, member in vars(Monitor).items():
+            if isinstance(member, cached_property):
+                getattr(self, name)
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.name, re.ASCII):
+            raise UserError(f"name: {self.name!r} must be up to 100 letters, digits, '.', '_', '-'")
+        if not (self.measures or self.categories or self.silence_us):
+            raise UserError(f"monitor {self.name} needs features, categories, a window or silence")
+        if self.window_us and self.categories:
+            raise UserError(
+                "categories: a window has no single value; use distinct(f) as a feature"
+            )
+        if self.window_us and self.include:
+            raise UserError("include: a window has no single event to copy fields from")
+        if self.season_us and not self.measures:
+            raise UserError("season: needs at least one feature")
+        if self.resolve_after < 1:
+            raise UserError("resolve_after must be at least 1")
+
+    @cached_property
+    def key_fields(self) -> list[str]:
+        return [self.key] if isinstance(self.key, str) else list(self.key or ())
+
+    @cached_property
+    def filter(self) -> Filter | None:
+        return None if self.where is None else parse_filter(self.where)
+
+    @cached_property
+    def _feature_settings(self) -> dict[str, FeatureSettings]:
+        settings: dict[str, FeatureSettings] = {}
+        for item in self.features if isinstance(self.features, list) else [self.features]:
+            for name, value in ({item: item} if isinstance(item, str) else item).items():
+                if name in settings:
+                    raise UserError(f"features: {name!r} is listed twice")
+                settings[name] = FeatureSettings(value=value) if isinstance(value, str) else value
+        return settings or ({"count": FeatureSettings()} if self.window_us else {})
+
+    @cached_property
+    def measures(self) -> list[Feature]:
+        """The features, parsed."""
+        windowed = self.window_us is not None
+        return [parse_feature(*item, windowed) for item in self._feature_settings.items()]
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.measures]
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """One for each feature."""
+        parse_change(self.min_change)
+        return [
+            Rule(
+                own.direction or self.direction,
+                *parse_change(self.min_change if own.min_change is None else own.min_change),
+                parse_persistence(own.persistence),
+            )
+            for own in self._feature_settings.values()
+        ]
+
+    @cached_property
+    def shared_persistence(self) -> tuple[int, int] | None:
+        """The n and m that hold for the features and categories that have none of their own."""
+        return parse_persistence(self.persistence)
+
+    @cached_property
+    def budget(self) -> tuple[float, int] | None:
+        """So many false alarms in so many microseconds, if alpha is given that way."""
+        return units.budget(str(self.alpha)) if "/" in str(self.alpha) else None
+
+    @cached_property
+    def fixed_alpha(self) -> float | None:
+        """Alpha as a number; None under a budget."""
+        if self.budget:
+            return None
+        try:
+            if 0 < float(self.alpha) < 1:
+                return float(self.alpha)
+        except ValueError:
+            pass
+        raise UserError(
+            f"alpha: {self.alpha!r} is neither between 0 and 1 nor a budget such as 10/day"
+        )
+
+    @cached_property
+    def window_us(self) -> int | None:
+        return None if self.window is None else units.period(self.window, "window")
+
+    @cached_property
+    def silence_us(self) -> int | None:
+        return None if self.silence is None else units.period(self.silence, "silence")
+
+    @cached_property
+    def season_us(self) -> int | None:
+        if self.season is None:
+            return None
+        length = units.period(self.season, "season")
+        if length not in (units.DAY, units.WEEK):
+            raise UserError(f"season: {self.season!r} must be 1d or 1w")
+        if self.window_us and (length % self.window_us or length == self.window_us):
+            raise UserError(f"season: {self.season} must hold two or more whole windows")
+        return length
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        try:
+            return ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise UserError(
+                f"timezone: {self.timezone!r} is not a zone such as UTC or Europe/Berlin"
+            ) from None
+
+    @cached_property
+    def learning_limit(self) -> tuple[Literal["count", "duration", "time"], int] | None:
+        if self.learn_until is None:
+            return None
+        text = str(self.learn_until)
+        if text.isdecimal() and int(text) > 0:
+            return "count", int(text)
+        if units.is_duration(text):
+            return "duration", units.period(text, "learn_until")
+        try:
+            time = datetime.fromisoformat(text)
+        except ValueError:
+            raise UserError(
+                f"learn_until: {text!r} is not a number of events, a duration such as 7d, "
+                "or a time such as 2027-01-31T00:00:00Z"
+            ) from None
+        return "time", round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * units.SECOND)
+
+    @cached_property
+    def memory_bytes(self) -> int:
+        size = units.size(self.memory, "memory")
+        if size < LEAST_MEMORY:
+            raise UserError(f"memory: {self.memory!r} is less than 1MiB; write a size like 512MiB")
+        return size
+
+    @cached_property
+    def expiry_us(self) -> int | None:
+        """How long a key may be idle. It outlasts all that the monitor waits for."""
+        periods = [self.window_us, self.season_us, self.silence_us]
+        longest = max(each or 0 for each in periods + [each.period for each in self.measures])
+        if self.expire_after == "never":
+            return None
+        if self.expire_after is None:
+            return max(DEFAULT_EXPIRY, 4 * longest)
+        length = units.period(self.expire_after, "expire_after")
+        if length <= longest:
+            raise UserError(
+                f"expire_after must be longer than {units.spell_duration(longest)}, "
+                "the monitor's longest window, season, silence or trailing period"
+            )
+        return length
+
+    @cached_property
+    def needs_time(self) -> str | None:
+        """The first setting that means nothing without event times, if any."""
+        limit = self.learning_limit
+        settings = {
+            "window": self.window_us,
+            "season": self.season_us,
+            "silence": self.silence_us,
+            "a budget for alpha": self.budget,
+            "learn_until": limit and limit[0] != "count",
+            **{f"the feature {each.name}": each.function != "value" for each in self.measures},
+        }
+        return next((name for name, used in settings.items() if used), None)
+
+    @property
+    def _filters(self) -> list[Filter]:
+        return [each for each in (self.filter, *(f.where for f in self.measures)) if each]
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The field paths wanted as numbers."""
+        paths = [f.field for f in self.measures if f.field and f.function != "distinct"]
+        return tuple(dict.fromkeys(paths + [p for each in self._filters for p in each.numbers]))
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The field paths wanted as text."""
+        paths = [*self.key_fields, *self.categories, *self.include]
+        paths += [f.field for f in self.measures if f.field and f.function == "distinct"]
+        return tuple(dict.fromkeys(paths + [p for each in self._filters for p in each.texts]))
+
+    def model_settings(self) -> dict[str, Any]:
+        """All that shapes learned state, as JSON data. If it changes, the monitor must relearn."""
+        settings = {
+            "key": self.key_fields,
+            "where": self.filter,
+            "features": [asdict(feature) | {"name": None} for feature in self.measures],
+            "categories": self.categories,
+            "window": self.window_us,
+            "season": self.season_us and [self.season_us, self.timezone],
+            "detectors": self.detectors,
+        }
+        return dict(msgspec.json.decode(msgspec.json.encode(settings)))

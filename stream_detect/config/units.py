@@ -1,0 +1,80 @@
+"""Settings that carry a unit: durations, sizes and budgets."""
+
+import re
+
+from stream_detect.errors import UserError
+
+SECOND = 1_000_000  # all times are in microseconds
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+LONGEST = 36_500 * DAY
+
+DEFAULT_LATENESS = "1m"
+
+Duration = str | float  # "90s", "1h30m", or a number of seconds
+
+_NUMBER = r"\d+(?:\.\d+)?"
+_TIME_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1000}
+_TIME_WORDS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
+_TIME_PART = rf"({_NUMBER})\s*(ms|[wdhms])\s*"
+_SIZE_UNITS = {"b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in (("b", 1000), ("ib", 1024), ("i", 1024))
+}
+
+
+def is_duration(text: str) -> bool:
+    return re.fullmatch(rf"(?:{_TIME_PART})+", text.strip()) is not None
+
+
+def duration(value: Duration, setting: str = "duration") -> int:
+    """Microseconds in a text such as `1h30m`, or in a number of seconds."""
+    text = str(value).strip()
+    if re.fullmatch(_NUMBER, text):
+        text += "s"
+    if not is_duration(text):
+        raise UserError(f"{setting}: {value!r} is not a duration such as 500ms, 30s, 5m, 1h or 7d")
+    total = sum(float(size) * _TIME_UNITS[unit] for size, unit in re.findall(_TIME_PART, text))
+    if total > LONGEST:
+        raise UserError(f"{setting}: {value!r} is longer than 100 years")
+    return round(total)
+
+
+def period(value: Duration, setting: str) -> int:
+    """A duration that cannot be zero."""
+    length = duration(value, setting)
+    if length < 1000:
+        raise UserError(f"{setting} must be at least 1ms")
+    return length
+
+
+def spell_duration(length: int) -> str:
+    """A duration for people, in its two largest units: `1h30m`."""
+    parts = []
+    for unit in ("d", "h", "m", "s"):
+        count, length = divmod(length, _TIME_UNITS[unit])
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or (f"{length // 1000}ms" if length >= 1000 else "0s")
+
+
+def size(value: str | int, setting: str = "size") -> int:
+    """Bytes in a text such as `512MiB`, or in a plain number."""
+    match = re.fullmatch(rf"({_NUMBER})\s*([a-z]*)", str(value).strip().lower())
+    if not match or (match[2] or "b") not in _SIZE_UNITS:
+        raise UserError(f"{setting}: {value!r} is not a size such as 512MiB or 2GiB")
+    return int(float(match[1]) * _SIZE_UNITS[match[2] or "b"])
+
+
+def budget(text: str) -> tuple[float, int]:
+    """The count and the period of a text such as `10/day` or `1/6h`."""
+    count, _, per = (part.strip() for part in text.partition("/"))
+    length = _TIME_WORDS.get(per) or _TIME_UNITS.get(per)
+    if not length and is_duration(per):
+        length = duration(per, "alpha")
+    if not length or not re.fullmatch(_NUMBER, count) or not float(count):
+        raise UserError(f"alpha: {text!r} is not a budget such as 10/day, 1/hour or 3/week")
+    return float(count), length

@@ -1,0 +1,89 @@
+"""What a detector is given, and what it owes."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from stream_detect.arrays import Bools, Floats, Hashes, Ints, Singles
+from stream_detect.state import State
+
+Cause = Literal["value", "combination", "shape", "category"]
+Result = TypeVar("Result")
+
+SHARED_MODEL = 0
+"""The row of `state.models` that young keys share. A key's own row starts as a copy of it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a detector needs to know before it sees events."""
+
+    features: int
+    categories: int
+    secret: bytes | None = None  # signs state that can only be pickled
+
+
+@dataclass(frozen=True)
+class Events:
+    """Consecutive events of any keys."""
+
+    slots: Ints  # each event's row in state.keys
+    models: Ints  # each event's row in state.models
+    values: Floats  # [event, feature] as received; NaN where missing
+    points: Singles  # the same in deviations from the key's baseline; 0 where missing
+    present: Bools  # [event, feature]
+    categories: Hashes  # [event, category]; 0 where missing
+    learn: Bools  # an event where this is false must leave what the model knows unchanged
+    usual: Bools  # false during an excursion that the key's baseline has not accepted yet
+    _results: dict[Hashable, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def once(self, name: Hashable, compute: Callable[[], Result]) -> Result:
+        """Share one pass over these events between detectors."""
+        if name not in self._results:
+            self._results[name] = compute()
+        result: Result = self._results[name]
+        return result
+
+
+class Findings(NamedTuple):
+    """A detector's raw scores, and what it would have expected.
+
+    A raw score is NaN for no opinion, else zero or more, and grows like a distance: about 1 for
+    ordinary events, and without a ceiling. Calibration reads it on a log scale from 1/64 up.
+    """
+
+    raw: Floats
+    expected: Singles | None = None  # [event, feature] in the units of `Events.points`
+    spread: Singles | None = None  # the deviation to be expected around that, likewise
+    blame: Singles | None = None  # [event, feature or category] if not the gap over the spread
+
+
+class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A method and its parameters. All that it learns lives in `State`.
+
+    `score` takes the events in order, and scores each one before it learns from it.
+    """
+
+    cause: ClassVar[Cause] = "combination"
+
+    def declare(self, state: State, layout: Layout) -> None:
+        """Add this detector's arrays to the state, under names that begin with `self.label`."""
+
+    def score(self, state: State, events: Events) -> Findings:
+        raise NotImplementedError
+
+    def flush(self, state: State) -> None:
+        """Write anything held outside the state into it, before a snapshot."""
+
+    def restored(self, state: State) -> None:
+        """The reverse of `flush`, after the state was filled from a snapshot."""
+
+    @property
+    def label(self) -> str:
+        """Tells this detector's arrays from those of the same method with other parameters."""
+        return repr(self)

@@ -1,0 +1,129 @@
+"""Distance from the running mean under the running covariance."""
+
+import numpy as np
+
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.state import State
+
+SEEN, CUT = range(2)
+MEMORY = 2048  # events
+FAR_SHARE = 0.1
+RIDGE = 1e-3  # added to each variance, so that a singular covariance has an inverse
+
+
+class Mahalanobis(Detector, frozen=True):
+    """Finds points whose features are each ordinary, but whose combination is not."""
+
+    def declare(self, state: State, layout: Layout) -> None:
+        square = (layout.features, layout.features)
+        state.models.declare(f"{self.label}.mean", (layout.features,))
+        state.models.declare(f"{self.label}.covariance", square)
+        state.models.declare(f"{self.label}.precision", square)
+        state.models.declare(f"{self.label}.counters", (2,))
+
+    def score(self, state: State, events: Events) -> Findings:
+        raw = np.full(len(events), np.nan)
+        expected, spread = np.zeros_like(events.points), np.ones_like(events.points)
+        _measure(
+            state.models[f"{self.label}.mean"],
+            state.models[f"{self.label}.covariance"],
+            state.models[f"{self.label}.precision"],
+            state.models[f"{self.label}.counters"],
+            events.models,
+            events.points,
+            events.present,
+            events.learn & events.usual,
+            np.empty(events.points.shape[1]),
+            raw,
+            expected,
+            spread,
+        )
+        return Findings(raw, expected, spread)
+
+
+@helper
+def _dot(one: Floats, other: Floats) -> float:
+    total = 0.0
+    for feature in range(len(one)):
+        total += one[feature] * other[feature]
+    return total
+
+
+@helper
+def _invert(covariance: Floats, ridge: float, inverse: Floats) -> None:
+    """Gauss-Jordan in place. The ridge makes the matrix positive definite: no pivoting."""
+    size = len(covariance)
+    for row in range(size):
+        for column in range(size):
+            inverse[row, column] = covariance[row, column] + ridge * (row == column)
+    for pivot in range(size):
+        scale = 1 / inverse[pivot, pivot]
+        inverse[pivot, pivot] = 1
+        for column in range(size):
+            inverse[pivot, column] *= scale
+        for row in range(size):
+            if row != pivot:
+                factor = inverse[row, pivot]
+                inverse[row, pivot] = 0
+                for column in range(size):
+                    inverse[row, column] -= factor * inverse[pivot, column]
+
+
+@kernel
+def _measure(
+    means: Floats,
+    covariances: Array,
+    precisions: Array,
+    counters: Floats,
+    models: Ints,
+    points: Singles,
+    present: Bools,
+    learn: Bools,
+    gap: Floats,
+    raw: Floats,
+    expected: Singles,
+    spread: Singles,
+) -> None:
+    size = points.shape[1]
+    for event in range(len(models)):
+        model = models[event]
+        mean, covariance, precision = means[model], covariances[model], precisions[model]
+        counter = counters[model]
+        whole = True
+        for feature in range(size):
+            gap[feature] = (points[event, feature] - mean[feature]) * present[event, feature]
+            whole &= present[event, feature]
+        distance = 0.0
+        if counter[SEEN]:
+            # A missing feature takes its likeliest value, which leaves the others' own distance.
+            for _ in range(0 if whole else 16):
+                for feature in range(size):
+                    if not present[event, feature]:
+                        gap[feature] -= _dot(precision[feature], gap) / precision[feature, feature]
+            square = 0.0
+            for feature in range(size):
+                pull, variance = _dot(precision[feature], gap), 1 / precision[feature, feature]
+                square += pull * gap[feature]
+                expected[event, feature] = points[event, feature] - pull * variance
+                spread[event, feature] = np.sqrt(variance)
+            distance = np.sqrt(max(square, 0.0))
+            raw[event] = distance + 0.1
+        if not learn[event]:
+            continue
+        counter[SEEN] += 1
+        seen = counter[SEEN]
+        if seen <= 2:
+            counter[CUT] = np.sqrt(size) + 1
+        far = distance > counter[CUT]
+        shrink = (counter[CUT] / distance) ** 2 if far else 1.0
+        counter[CUT] = max(counter[CUT] * (1 + max(0.02, 4 / (seen + 8)) * (far - FAR_SHARE)), 1.0)
+        rate = max(2 / (seen + 1), 1 / MEMORY)
+        for row in range(size):
+            mean[row] += rate * shrink * gap[row]
+            weight = rate * shrink * shrink * gap[row]
+            for column in range(size):
+                covariance[row, column] += weight * gap[column] - rate * covariance[row, column]
+        if int(seen) % max(32, size) == 0 or seen < 32:
+            _invert(covariance, RIDGE + size / (seen * seen) * 4, precision)

@@ -1,0 +1,188 @@
+"""knn, density and radius: three readings of one search through a window of recent points."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.state import State
+
+SEEN, STORED, CREDIT, CUT = range(4)
+# The window admits one point in so many, once the model is old enough: it then spans more time.
+THINNING = 8
+# The farthest tenth of points enter at a fraction of that rate, or outliers would hide each other.
+FAR_SHARE = 0.1
+FAR_RATE = 0.1
+# Keeps densities finite among duplicates. In deviations.
+BLUR = 0.05
+POSITION_BITS = 12
+
+
+class Search(NamedTuple):
+    mean: Floats  # mean distance to the k nearest
+    kth: Floats
+    their_density: Floats  # the mean density of those neighbours
+    within: Floats  # share of the window that lies within the radius
+    nearest: Singles
+
+
+class Neighbours(Detector, frozen=True):
+    window: Annotated[int, Meta(ge=2, le=2**POSITION_BITS)] = 256
+    k: Annotated[int, Meta(ge=1, le=256)] = 10
+
+    def __post_init__(self) -> None:
+        if self.k > self.window:
+            raise ValueError("k cannot exceed window")
+
+    @property
+    def label(self) -> str:
+        return f"neighbours({self.window},{self.k})"
+
+    def declare(self, state: State, layout: Layout) -> None:
+        if f"{self.label}.window" in state.models.arrays:
+            return
+        # Feature by feature, so that distances to all points are computed side by side.
+        state.models.declare(f"{self.label}.window", (layout.features, self.window), np.float32)
+        state.models.declare(f"{self.label}.density", (self.window,), np.float32)
+        state.models.declare(f"{self.label}.counters", (4,))
+
+    def search(self, state: State, events: Events) -> Search:
+        return events.once(self.label, lambda: self._search(state, events))
+
+    def _search(self, state: State, events: Events) -> Search:
+        found = np.full((4, len(events)), np.nan)
+        nearest = np.zeros_like(events.points)
+        _search(
+            state.models[f"{self.label}.window"],
+            state.models[f"{self.label}.density"],
+            state.models[f"{self.label}.counters"],
+            events.models,
+            events.points,
+            events.present,
+            events.learn & events.usual,
+            self.k,
+            np.empty(self.window, np.float32),
+            np.empty(self.window, np.uint32),
+            found,
+            nearest,
+        )
+        return Search(found[0], found[1], found[2], found[3], nearest)
+
+
+class Knn(Neighbours, frozen=True):
+    """Mean distance to the k nearest points of the window, or with `kth` the k-th distance."""
+
+    kth: bool = False
+
+    def score(self, state: State, events: Events) -> Findings:
+        found = self.search(state, events)
+        return Findings((found.kth if self.kth else found.mean) + BLUR, found.nearest)
+
+
+class Density(Neighbours, frozen=True):
+    """The neighbours' mean density over the point's own, or without `relative` 1 / density."""
+
+    relative: bool = True
+
+    def score(self, state: State, events: Events) -> Findings:
+        found = self.search(state, events)
+        sparsity = found.mean + BLUR
+        return Findings(
+            sparsity * found.their_density if self.relative else sparsity, found.nearest
+        )
+
+
+class Radius(Neighbours, frozen=True):
+    """How few of the window's points lie within `distance`, in deviations."""
+
+    def score(self, state: State, events: Events) -> Findings:
+        found = self.search(state, events)
+        return Findings(found.mean, found.nearest)
+
+
+@helper
+def _measure(window: Array, point: Singles, present: Bools, squares: Singles) -> None:
+    for position in range(len(squares)):
+        squares[position] = 0
+    for feature in range(len(point)):
+        if present[feature]:
+            value, column = point[feature], window[feature]
+            for position in range(len(squares)):
+                gap = column[position] - value
+                squares[position] += gap * gap
+
+
+@helper
+def _least_from(ranks: Array, floor: np.uint32) -> np.uint32:
+    """The least rank that is not below the floor. Lower ones wrap round, so there is no branch."""
+    least = np.uint32(0xFFFFFFFF)
+    for position in range(len(ranks)):
+        least = min(least, np.uint32(ranks[position] - floor))
+    return np.uint32(least + floor)
+
+
+@kernel
+def _search(
+    windows: Array,
+    densities: Array,
+    counters: Floats,
+    models: Ints,
+    points: Singles,
+    present: Bools,
+    learn: Bools,
+    k: int,
+    all_squares: Singles,
+    all_ranks: Array,
+    found: Floats,
+    nearest: Singles,
+) -> None:
+    size = windows.shape[2]
+    position_mask = np.uint32(2**POSITION_BITS - 1)
+    all_bits = all_squares.view(np.uint32)
+    for event in range(len(models)):
+        model = models[event]
+        window, density, counter = windows[model], densities[model], counters[model]
+        filled = min(int(counter[STORED]), size)
+        mean = 1.0
+        if filled:
+            squares, ranks = all_squares[:filled], all_ranks[:filled]
+            _measure(window, points[event], present[event], squares)
+            # Positive floats sort as their bits do, and the lowest bits can carry the position.
+            for position in range(filled):
+                ranks[position] = (all_bits[position] & ~position_mask) | np.uint32(position)
+            count = min(k, filled)
+            total = distance = their_density = 0.0
+            floor = np.uint32(0)
+            for order in range(count):
+                rank = _least_from(ranks, floor)
+                floor = np.uint32(rank + 1)
+                position = rank & position_mask
+                distance = np.sqrt(squares[position])
+                total += distance
+                their_density += density[position]
+                if order == 0:
+                    for feature in range(points.shape[1]):
+                        nearest[event, feature] = window[feature, position]
+            mean = total / count
+            found[0, event], found[1, event] = mean, distance
+            found[2, event] = their_density / count
+        if not learn[event]:
+            continue
+        counter[SEEN] += 1
+        far = mean + BLUR > counter[CUT]
+        step = max(0.02, 4 / (counter[SEEN] + 8))
+        if counter[SEEN] <= 2:
+            counter[CUT] = mean + BLUR
+        counter[CUT] *= 1 + step * (far - FAR_SHARE)
+        rate = max(size / counter[SEEN], 1 / THINNING)
+        counter[CREDIT] += min(1.0, rate * FAR_RATE if far else rate)
+        if counter[CREDIT] >= 1:
+            counter[CREDIT] -= 1
+            position = int(counter[STORED]) % size
+            counter[STORED] += 1
+            density[position] = 1 / (mean + BLUR)
+            for feature in range(points.shape[1]):
+                window[feature, position] = points[event, feature]

@@ -1,0 +1,193 @@
+"""Each key's running mean and variance per feature, which turn values into deviations.
+
+A young key leans on the population of keys. Single outliers are learned clipped. A run of them is
+not learned at all until it has lasted long enough to be the new normal, and then it is at once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.compiled import helper, kernel
+from stream_detect.state import State
+
+COUNT, MEAN, VARIANCE, LAST, STEP, RUN, RUN_COUNT, RUN_MEAN, RUN_VARIANCE = range(9)
+# The population's row holds COUNT, MEAN and VARIANCE over young keys' values, and then:
+WITHIN_COUNT, WITHIN_LOG_VARIANCE, NEGATIVE = range(3, 6)
+
+MEMORY = 2048  # events after which a value's weight has fallen to 1/e
+CLIP = 4.0  # deviations
+ADOPT_AFTER = 400  # outliers in a run, net of a quarter of the ordinary values among them
+SUSTAINED = 4  # likewise, the length from which a run is no longer learned
+YOUNG = 16  # events for which a key leans on the population
+LARGEST = 1e12  # deviations; squares of it still fit single precision
+HUGE = 1e150  # likewise for values, in double precision
+
+
+class Standardised(NamedTuple):
+    points: Singles
+    present: Bools
+    expected: Floats
+    spread: Floats
+    ages: Ints  # events of this key learned before this one; -1 if it has no value at all
+    usual: Bools
+    signed: Bools  # [event, feature]: whether any key has had a value below zero
+
+
+def declare(state: State, features: int) -> None:
+    state.keys.declare("age", (), np.int64)
+    state.keys.declare("baseline", (features, 9))
+    state.shared.declare("population", (features, 6))
+
+
+def standardise(state: State, slots: Ints, values: Floats, learn: Bools) -> Standardised:
+    """Express each value in deviations from what its key expected, and then learn it."""
+    result = Standardised(
+        np.zeros(values.shape, np.float32),
+        ~np.isnan(values),
+        np.empty(values.shape),
+        np.empty(values.shape),
+        np.empty(len(slots), np.int64),
+        np.empty(len(slots), np.bool_),
+        np.empty(values.shape, np.bool_),
+    )
+    keys, population = state.keys, state.shared["population"][0]
+    _standardise(keys["age"], keys["baseline"], population, slots, values, learn, *result)
+    return result
+
+
+def describe(state: State, slot: int) -> list[dict[str, float]]:
+    """Each feature's count, mean and deviation, and the length of any run of outliers."""
+    return [
+        {
+            "count": int(row[COUNT]),
+            "mean": float(row[MEAN]),
+            "deviation": float(np.sqrt(row[VARIANCE])),
+            "outliers_in_run": max(int(row[RUN]), 0),
+        }
+        for row in state.keys["baseline"][slot]
+    ]
+
+
+@helper
+def _absorb(row: Floats, first: int, value: float) -> None:
+    """Welford's update of the count, mean and variance that start at this column."""
+    row[first] += 1
+    rate = 1 / min(row[first], MEMORY)
+    gap = value - row[first + 1]
+    row[first + 1] += rate * gap
+    row[first + 2] = (1 - rate) * (row[first + 2] + rate * gap * gap)
+
+
+@helper
+def _guess_step(value: float) -> float:
+    """The least change that means anything, for a feature that has never changed."""
+    return max(abs(value) / 100, 1.0 if value == np.floor(value) else 0.0)
+
+
+@helper
+def _lean_on_population(row: Floats, population: Floats, floor: float) -> tuple[float, float]:
+    """The mean and variance of a young key's next value, under a two-level normal model."""
+    count = row[COUNT]
+    total = max(population[VARIANCE], floor)
+    if count == 0:
+        return population[MEAN], total
+    within = np.exp(population[WITHIN_LOG_VARIANCE]) if population[WITHIN_COUNT] else total
+    own = max(row[VARIANCE] * count / max(count - 1, 1), floor)
+    trust = (count - 1) / (count - 1 + 3 * (1 - count / YOUNG))
+    variance = max(within * (own / within) ** trust, own * trust, floor)
+    gap = population[MEAN] - row[MEAN]
+    between = max(total - within, total / 16, gap * gap / 4)
+    pull = variance / (variance + count * between)
+    return row[MEAN] + pull * gap, variance + pull * between
+
+
+@helper
+def _teach_population(row: Floats, population: Floats, value: float, floor: float) -> None:
+    reach = 2 * CLIP * np.sqrt(max(population[VARIANCE], floor))
+    if population[COUNT] >= YOUNG:
+        value = min(max(value, population[MEAN] - reach), population[MEAN] + reach)
+    _absorb(population, COUNT, value)
+    if row[COUNT] >= 2:
+        population[WITHIN_COUNT] += 1
+        own = np.log(max(row[VARIANCE] * row[COUNT] / (row[COUNT] - 1), floor))
+        rate = 1 / min(population[WITHIN_COUNT], MEMORY)
+        population[WITHIN_LOG_VARIANCE] += rate * (own - population[WITHIN_LOG_VARIANCE])
+
+
+@helper
+def _learn(row: Floats, value: float, mean: float, deviation: float) -> None:
+    if row[COUNT] == 2:
+        # Nothing could clip the first two values, so the third says if one of them was wild.
+        first, second = 2 * row[MEAN] - row[LAST], row[LAST]
+        near, far = (first, second) if abs(value - first) < abs(value - second) else (second, first)
+        if abs(value - far) > 30 * abs(value - near):
+            row[COUNT], row[MEAN], row[VARIANCE] = 1, near, 0
+    outlier = row[COUNT] >= 2 and abs(value - mean) > CLIP * deviation
+    if outlier or row[RUN] > 0:
+        if row[RUN] <= 0:
+            row[RUN] = row[RUN_COUNT] = 0
+        row[RUN] += 1 if outlier else -0.25
+        _absorb(row, RUN_COUNT, value)
+    if row[RUN] >= min(max(row[COUNT], SUSTAINED), ADOPT_AFTER):
+        row[COUNT], row[MEAN], row[VARIANCE] = row[RUN_COUNT], row[RUN_MEAN], row[RUN_VARIANCE]
+        row[RUN] = 0
+    elif not outlier:
+        _absorb(row, COUNT, value)
+    elif row[RUN] < SUSTAINED:
+        _absorb(row, COUNT, mean + np.copysign(CLIP * deviation, value - mean))
+
+
+@kernel
+def _standardise(
+    key_ages: Ints,
+    baselines: Array,
+    populations: Floats,
+    slots: Ints,
+    values: Floats,
+    learn: Bools,
+    points: Singles,
+    present: Bools,
+    expected: Floats,
+    spread: Floats,
+    ages: Ints,
+    usual: Bools,
+    signed: Bools,
+) -> None:
+    for event in range(len(slots)):
+        slot = slots[event]
+        empty, settled = values.shape[1] > 0, True
+        for feature in range(values.shape[1]):
+            row, population = baselines[slot, feature], populations[feature]
+            value = min(max(values[event, feature], -HUGE), HUGE)
+            if not present[event, feature]:
+                value = row[LAST]
+            step = row[STEP] if row[STEP] else _guess_step(row[LAST] if row[LAST] else value)
+            floor = max(step * step / 4, 1e-300)
+            young = row[COUNT] < YOUNG
+            if young:
+                mean, variance = _lean_on_population(row, population, floor)
+            else:
+                mean, variance = row[MEAN], max(row[VARIANCE], floor)
+            deviation = np.sqrt(variance)
+            expected[event, feature], spread[event, feature] = mean, deviation
+            signed[event, feature] = population[NEGATIVE] > 0
+            if not present[event, feature]:
+                continue
+            empty = False
+            point = (value - mean) / deviation
+            if population[COUNT] >= 2:
+                points[event, feature] = min(max(point, -LARGEST), LARGEST)
+            if learn[event]:
+                if row[COUNT] and value != row[LAST]:
+                    row[STEP] = min(step, abs(value - row[LAST]))
+                _learn(row, value, mean, deviation)
+                row[LAST] = value
+                if young:
+                    _teach_population(row, population, value, floor)
+                if value < 0:
+                    population[NEGATIVE] = 1
+            settled &= row[RUN] < SUSTAINED or abs(point) <= CLIP
+        ages[event], usual[event] = -1 if empty else key_ages[slot], settled
+        key_ages[slot] += learn[event] and not empty

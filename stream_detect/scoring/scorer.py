@@ -1,0 +1,132 @@
+"""One monitor's path from values to scores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_detect import detectors as registry
+from stream_detect.arrays import Bools, Floats, Hashes, Ints
+from stream_detect.detectors.base import SHARED_MODEL, Events, Layout
+from stream_detect.scoring import baseline
+from stream_detect.scoring.ensemble import Ensemble
+from stream_detect.scoring.verdicts import Evidence, Verdicts
+from stream_detect.state import State
+
+OWN_MODEL_AFTER = 64  # events of a key
+FIRST_REVIEW, REVIEW_EVERY = 64, 8192  # events; between them, the gap doubles
+
+
+class Scorer:
+    """Scores each event against its key's past, then learns from it."""
+
+    def __init__(
+        self,
+        state: State,
+        detectors: Sequence[registry.Choice] | None,
+        features: int,
+        categories: int,
+        ordered: bool,
+        secret: bytes | None = None,
+    ) -> None:
+        self._state = state
+        self._layout = layout = Layout(features, categories, secret)
+        self._detectors = registry.build(
+            detectors or registry.default_ensemble(layout, ordered), layout
+        )
+        self.names = list(self._detectors)
+        state.keys.declare("model", (), np.int32)
+        state.models.declare("taken", (), np.bool_)
+        state.shared.declare("scored", (), np.int64)
+        baseline.declare(state, features)
+        for detector in self._detectors.values():
+            detector.declare(state, layout)
+        self._ensemble = Ensemble(state, self.names)
+        state.models.reserve(1)
+        state.models["taken"][SHARED_MODEL] = True
+
+    def score(self, slots: Ints, values: Floats, categories: Hashes, learn: Bools) -> Verdicts:
+        """Score events in order. `slots` are their keys' rows in `state.keys`."""
+        pieces, start = [], 0
+        while not pieces or start < len(slots):
+            scored = int(self._state.shared["scored"][0])
+            every = min(max(FIRST_REVIEW, 1 << scored.bit_length() >> 1), REVIEW_EVERY)
+            stop = start + every - scored % every
+            if not learn[start:stop].all():
+                stop = start + int(np.searchsorted(np.cumsum(learn[start:]), stop - start)) + 1
+            rows = slice(start, stop)
+            pieces.append(self._score(slots[rows], values[rows], categories[rows], learn[rows]))
+            learned = np.count_nonzero(learn[rows])
+            self._state.shared["scored"][0] += learned
+            if learned and (scored + learned) % every == 0:
+                self._promote()
+            start = stop
+        return Verdicts.join(pieces)
+
+    def _score(self, slots: Ints, values: Floats, categories: Hashes, learn: Bools) -> Verdicts:
+        state = self._state
+        base = baseline.standardise(state, slots, values, learn)
+        models = state.keys["model"][slots].astype(np.int64)
+        teach = learn & (base.ages >= 0)
+        events = Events(
+            slots, models, values, base.points, base.present, categories, teach, base.usual
+        )
+        findings = {
+            name: (detector.cause, detector.score(state, events))
+            for name, detector in self._detectors.items()
+        }
+        raws = [found.raw for _, found in findings.values()]
+        surprise, members = self._ensemble.combine(raws, models, base.ages, teach)
+        return Verdicts(
+            surprise / np.log(10),
+            dict(zip(self.names, members / np.log(10), strict=True)),
+            base.expected,
+            base.spread,
+            [Evidence(base, self._layout.categories, findings)],
+        )
+
+    def _promote(self) -> None:
+        """Give each key that has earned one a model of its own, starting from the shared one."""
+        keys, models = self._state.keys, self._state.models
+        ripe = np.flatnonzero((keys["age"] >= OWN_MODEL_AFTER) & (keys["model"] == SHARED_MODEL))
+        if not len(ripe):
+            return
+        models.reserve(int(np.count_nonzero(models["taken"])) + len(ripe))
+        rows = np.flatnonzero(~models["taken"])[: len(ripe)]
+        for array in models.arrays.values():
+            array[rows] = array[SHARED_MODEL]
+        keys["model"][ripe] = rows
+
+    def forget(self, slots: Ints) -> None:
+        """Release these keys' models. The caller then clears their rows."""
+        rows = self._state.keys["model"][slots].astype(np.int64)
+        self._state.models.clear(rows[rows != SHARED_MODEL])
+
+    def model_bytes(self, slots: Ints) -> Ints:
+        """The memory that each key holds beyond its row in `state.keys`."""
+        own: Bools = self._state.keys["model"][slots] != SHARED_MODEL
+        return own.astype(np.int64) * self._state.models.row_bytes
+
+    def warming(self, slots: Ints) -> Bools:
+        """Whether each key's next event would go unscored."""
+        return self._ensemble.warming(self._state.keys["age"][slots])
+
+    def describe(self, slot: int) -> dict[str, Any]:
+        """What is known of one key, for a person."""
+        keys = self._state.keys
+        return {
+            "events": int(keys["age"][slot]),
+            "warming": bool(self.warming(np.array([slot]))[0]),
+            "model": "shared" if keys["model"][slot] == SHARED_MODEL else "own",
+            "features": baseline.describe(self._state, slot),
+        }
+
+    def flush(self) -> None:
+        """Bring the state up to date, before a snapshot."""
+        for detector in self._detectors.values():
+            detector.flush(self._state)
+
+    def restored(self) -> None:
+        """Take up a state whose tables have just been filled from a snapshot."""
+        for detector in self._detectors.values():
+            detector.restored(self._state)

@@ -1,5 +1,6 @@
 """Events as columns: what every format decodes to, and what the engine takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,15 +8,6 @@ import numpy as np
 from stream_detect.arrays import Bytes, Hashes, Ints
 
 NO_TIME = np.iinfo(np.int64).min
-
-
-@dataclass(frozen=True)
-class Fields:
-    """The field paths that a configuration names. A path may be wanted in both forms."""
-
-    numbers: tuple[str, ...] = ()
-    texts: tuple[str, ...] = ()
-    time: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,3 +52,28 @@ class Batch:
             {path: column[rows] for path, column in self.numbers.items()},
             {path: column.take(rows) for path, column in self.texts.items()},
         )
+
+
+def concat(batches: Sequence[Batch]) -> Batch:
+    """Join one or more batches that have the same columns."""
+    first = batches[0]
+    if len(batches) == 1:
+        return first
+    return Batch(
+        np.concatenate([batch.partitions for batch in batches]),
+        np.concatenate([batch.offsets for batch in batches]),
+        np.concatenate([batch.times for batch in batches]),
+        {path: np.concatenate([each.numbers[path] for each in batches]) for path in first.numbers},
+        {path: _concat_texts([each.texts[path] for each in batches]) for path in first.texts},
+    )
+
+
+def _concat_texts(columns: Sequence[Texts]) -> Texts:
+    sizes = np.array([len(column.data) for column in columns])
+    shifts = np.repeat(np.cumsum(sizes) - sizes, [len(column.hashes) for column in columns])
+    return Texts(
+        np.concatenate([column.data for column in columns]),
+        np.concatenate([column.starts for column in columns]) + shifts,
+        np.concatenate([column.ends for column in columns]) + shifts,
+        np.concatenate([column.hashes for column in columns]),
+    )

@@ -1,0 +1,3 @@
+from stream_detect.cli import main
+
+main(prog_name="stream-detect")

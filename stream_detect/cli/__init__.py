@@ -1,0 +1,57 @@
+"""The `stream-detect` command. A subcommand's module is imported only when it is asked for."""
+
+import logging
+from importlib import import_module
+from typing import Any, cast
+
+import click
+
+from stream_detect.errors import UserError
+from stream_detect.wording import printable, suggestion
+
+# Each is the attribute `command` of the module of that name. The summaries stand here so that
+# --help imports none of them.
+COMMANDS = {
+    "demo": "Watch generated traffic with planted faults raise alerts.",
+    "scan": "Find anomalies in a file or on standard input.",
+    "init": "Write a configuration from a sample of a topic or a file.",
+    "check": "Validate a configuration and try it, without writing anything.",
+    "run": "Detect anomalies in a Kafka topic.",
+    "tail": "Follow the alert topic.",
+    "forward": "Deliver alerts to Alertmanager or a webhook.",
+    "state": "Show or reset what has been learned.",
+}
+
+
+class Mistake(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            return cast(click.Command, import_module(f"{__name__}.{cmd_name}").command)
+        if ctx.resilient_parsing:
+            return None
+        ctx.fail(f"No such command {cmd_name!r}. {suggestion(cmd_name, COMMANDS)}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise Mistake("\n".join(map(printable, str(error).split("\n")))) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stream-detect")
+def main() -> None:
+    """Streaming anomaly detection for Kafka, with a false-alarm rate you choose."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
+    logging.getLogger("stream_detect").setLevel(logging.INFO)

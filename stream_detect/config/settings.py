@@ -1,0 +1,63 @@
+"""A whole configuration."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from stream_detect.config import units
+from stream_detect.config.fields import Fields
+from stream_detect.config.kafka import Kafka, Metrics
+from stream_detect.config.monitor import Monitor
+from stream_detect.errors import UserError
+
+EPOCH_UNITS = ("s", "ms", "us", "ns")
+
+
+class Config(Struct, forbid_unknown_fields=True, kw_only=True):
+    name: str = "stream-detect"
+    time: str | None = None
+    time_format: str | None = None  # by default, ISO 8601 or an epoch in the unit its size implies
+    lateness: units.Duration = units.DEFAULT_LATENESS
+    kafka: Kafka | None = None
+    metrics: Metrics = field(default_factory=Metrics)
+    monitors: list[Monitor]
+
+    def __post_init__(self) -> None:
+        units.duration(self.lateness, "lateness")
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.name, re.ASCII):
+            raise UserError(f"name: {self.name!r} must be up to 100 letters, digits, '.', '_', '-'")
+        if not self.monitors:
+            raise UserError("monitors: list at least one")
+        names = [monitor.name for monitor in self.monitors]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UserError(f"two monitors are named {repeated[0]!r}; give each its own `name`")
+        if self.time_format and self.time is None:
+            raise UserError("time_format needs a `time` field")
+        if self.time_format and self.time_format not in EPOCH_UNITS and "%" not in self.time_format:
+            raise UserError("time_format must be s, ms, us, ns or a pattern such as %d/%m/%Y %H:%M")
+
+    @property
+    def lateness_us(self) -> int:
+        return units.duration(self.lateness, "lateness")
+
+    @property
+    def fields(self) -> Fields:
+        numbers = _each_once(monitor.numbers for monitor in self.monitors)
+        texts = _each_once(monitor.texts for monitor in self.monitors)
+        keys = _each_once(monitor.key_fields for monitor in self.monitors)
+        needs = [_needed(monitor) for monitor in self.monitors]
+        needed = _each_once(needs) if all(needs) else ()
+        return Fields(numbers, texts, self.time, self.time_format, keys, needed)
+
+
+def _each_once(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(path for group in groups for path in group))
+
+
+def _needed(monitor: Monitor) -> list[str]:
+    """The fields of which an event must have one; none if its mere arrival tells something."""
+    counts = any(feature.field is None for feature in monitor.measures)
+    if counts or monitor.silence_us or monitor.filter:
+        return []
+    return [feature.field for feature in monitor.measures if feature.field] + monitor.categories

@@ -1,0 +1,9 @@
+"""A batch of events in, alerts out. No I/O and no wall clock, so the same log gives the same alerts.
+
+events -> filter -> keys -> (velocity | windows) -> (seasons) -> scorer -> rules -> incidents
+"""
+
+from stream_detect.engine.engine import Engine
+from stream_detect.engine.output import Output, Scored
+
+__all__ = ["Engine", "Output", "Scored"]

@@ -1,0 +1,192 @@
+"""Builds alerts as alert.schema.json describes them, and remembers where each belongs in order."""
+
+from hashlib import blake2b
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import numpy as np
+
+from stream_detect.arrays import Ints
+from stream_detect.config.monitor import Monitor
+from stream_detect.config.units import SECOND, spell_duration
+from stream_detect.engine.explanations import Account, finite
+from stream_detect.engine.output import Alert, Scored
+from stream_detect.engine.points import Points
+from stream_detect.events.batch import NO_TIME
+from stream_detect.state import Table
+
+VERSION = 1
+WHOLE_STREAM = "*"  # the key of a silence of all keys
+
+ENDINGS = {
+    "normal": "back to normal",
+    "idle": "no further events",
+    "returned": "sending again",
+    "expired": "key expired",
+    "evicted": "key evicted",
+    "forgotten": "key forgotten",
+}
+
+
+class Placed(NamedTuple):
+    """An alert, with what decides its place among those of one batch."""
+
+    position: int
+    time: int  # of the stream
+    key: int  # its hash
+    alert: Alert
+
+
+class Tally(NamedTuple):
+    """An incident's totals."""
+
+    flagged: int
+    peak: float
+    duration: int | None
+
+
+def headers(alert: Alert) -> list[tuple[str, bytes]]:
+    """CloudEvents headers, in binary mode."""
+    values = {
+        "ce_specversion": "1.0",
+        "ce_id": alert["id"],
+        "ce_source": f"/stream-detect/{quote(alert['monitor'])}",
+        "ce_type": f"stream-detect.{alert['kind']}.{alert['status']}",
+        "ce_time": alert["time"],
+        "content-type": "application/json",
+    }
+    return [(name, value.encode()) for name, value in values.items() if value]
+
+
+def iso(time: int) -> str | None:
+    return None if time == NO_TIME else f"{np.datetime64(time // 1000, 'ms')}Z"
+
+
+def _digest(*parts: object) -> str:
+    return blake2b(" ".join(map(str, parts)).encode(), digest_size=12).hexdigest()
+
+
+class Alerts:
+    """One monitor's alerts of the current batch."""
+
+    def __init__(self, monitor: Monitor, topic: str | None, keys: Table) -> None:
+        self.placed: list[Placed] = []
+        self._monitor, self._topic, self._keys = monitor, topic, keys
+
+    def add(self, position: int, time: int, slot: int | None, alert: Alert) -> None:
+        key = 0 if slot is None else int(self._keys["hash"][slot])
+        self.placed.append(Placed(position, time, key, alert))
+
+    def firing(
+        self, points: Points, scored: Scored, rows: Ints, accounts: list[Account]
+    ) -> list[Alert]:
+        """The alerts for these rows, not yet added."""
+        monitor, verdicts = self._monitor, scored.verdicts
+        columns = (points.slots, points.times, points.partitions, points.offsets, verdicts.scores)
+        members = {
+            name: scores[rows].round(2).tolist() for name, scores in verdicts.detectors.items()
+        }
+        alerts = []
+        for at, (row, slot, time, partition, offset, score) in enumerate(
+            zip(rows.tolist(), *(column[rows].tolist() for column in columns), strict=True)
+        ):
+            alert = self._begin("outlier", slot, time, partition, offset, iso(time))
+            alert.update(_strength(score), **accounts[at]._asdict())
+            alert["detectors"] = {
+                name: each[at] for name, each in members.items() if finite(each[at]) is not None
+            }
+            if monitor.window_us:
+                alert["window"] = {"start": iso(time - monitor.window_us), "end": alert["time"]}
+            if monitor.include and points.batch is not None:
+                alert["include"] = {path: points.batch.texts[path][row] for path in monitor.include}
+            if monitor.emit == "events":
+                alert["incident"] = alert["id"]
+            alerts.append(alert)
+        return alerts
+
+    def resolved(
+        self, firing: Alert, time: int, reason: str, tally: Tally, source: tuple[int, int] | None
+    ) -> Alert:
+        """It repeats the firing alert's explanation, so that it can be read alone."""
+        unit = "window" if self._monitor.window_us else "event"
+        extent = f"{tally.flagged:,} flagged {unit}{'s' * (tally.flagged > 1)}"
+        if tally.duration:
+            extent += f" in {spell_duration(tally.duration)}"
+        alert = _ended(firing, time, reason, tally.duration) | _strength(tally.peak)
+        alert["summary"] = f"{ENDINGS[reason]} after {extent}; began: {firing['summary']}"
+        alert["count"], alert["peak"] = tally.flagged, alert["score"]
+        if source:
+            alert["source"] = self._source(*source)
+        return alert
+
+    def silent(
+        self, position: int, time: int, slot: int | None, heard: int, partition: int, offset: int
+    ) -> None:
+        alert = self._silence(slot, heard, partition, offset, iso(time))
+        scope = " from any key" if slot is None else ""
+        alert["summary"] = (
+            f"no events{scope} for {spell_duration(time - heard)}, since {iso(heard)}"
+        )
+        self.add(position, time, slot, alert)
+
+    def silence_ended(
+        self,
+        position: int,
+        time: int,
+        slot: int | None,
+        heard: int,
+        partition: int,
+        offset: int,
+        reason: str,
+    ) -> None:
+        firing = self._silence(slot, heard, partition, offset, iso(heard))
+        alert = _ended(firing, time, reason, time - heard)
+        alert["summary"] = f"{ENDINGS[reason]} after {spell_duration(time - heard)} of silence"
+        self.add(position, time, slot, alert)
+
+    def _silence(
+        self, slot: int | None, heard: int, partition: int, offset: int, time: str | None
+    ) -> Alert:
+        alert = self._begin("silence", slot, heard, partition, offset, time)
+        return alert | {"last_seen": iso(heard)}
+
+    def _begin(
+        self, kind: str, slot: int | None, time: int, partition: int, offset: int, shown: str | None
+    ) -> Alert:
+        # The topic stays out of the ids, so that a file of a partition's events gives the same.
+        key = WHOLE_STREAM if slot is None else self._keys.objects["name"][slot]
+        incident = _digest(self._monitor.name, kind, time, partition, offset, slot is None, key)
+        return {
+            "version": VERSION,
+            "id": _digest(incident, "firing"),
+            "incident": incident,
+            "status": "firing",
+            "kind": kind,
+            "monitor": self._monitor.name,
+            "key": key,
+            "time": shown,
+            "score": None,
+            "p_value": None,
+            "summary": "",
+            "fields": [],
+            "detectors": {},
+            "source": self._source(partition, offset),
+        }
+
+    def _source(self, partition: int, offset: int) -> dict[str, Any]:
+        return {"topic": self._topic, "partition": partition, "offset": offset}
+
+
+def _strength(score: float) -> dict[str, float]:
+    return {"score": round(score, 3), "p_value": float(f"{10.0**-score:.3g}")}
+
+
+def _ended(firing: Alert, time: int, reason: str, duration: int | None) -> Alert:
+    return firing | {
+        "id": _digest(firing["incident"], "resolved"),
+        "status": "resolved",
+        "time": iso(time),
+        "reason": reason,
+        "started": firing["time"],
+        "duration": None if duration is None else duration / SECOND,
+    }

@@ -1,0 +1,130 @@
+"""All monitors of one partition, on one clock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stream_detect.arrays import Ints
+from stream_detect.config import units
+from stream_detect.config.monitor import Monitor
+from stream_detect.engine.clock import EARLY, NEVER, Clock, Moments
+from stream_detect.engine.flow import Flow
+from stream_detect.engine.output import Output
+from stream_detect.errors import UserError
+from stream_detect.events.batch import Batch
+from stream_detect.wording import suggestion
+
+CLOCK_STATE = "@clock"  # no monitor can have this name
+
+
+class Engine:
+    """Its output depends on the events and their order, never on how they are cut into batches.
+
+    `lateness` is in microseconds if it is an int, and otherwise as a configuration writes it.
+    `share` is this partition's part of a monitor's budget of false alarms.
+    """
+
+    def __init__(
+        self,
+        monitors: Sequence[Monitor],
+        lateness: int | str = units.DEFAULT_LATENESS,
+        topic: str | None = None,
+        timed: bool = True,
+        secret: bytes | None = None,
+        share: float = 1.0,
+    ) -> None:
+        for monitor in monitors:
+            if monitor.needs_time and not timed:
+                raise UserError(
+                    f"monitor {monitor.name}: {monitor.needs_time} needs the events' times. "
+                    "Name their field with `time`"
+                )
+        wait = lateness if isinstance(lateness, int) else units.duration(lateness, "lateness")
+        self._timed = timed
+        self._clock = Clock(wait)
+        self._flows = {m.name: Flow(m, wait, topic, timed, secret, share) for m in monitors}
+        self.states = {name: flow.state for name, flow in self._flows.items()}
+        self.states[CLOCK_STATE] = self._clock.state
+
+    @property
+    def now(self) -> int | None:
+        """Stream time; None until events have set it."""
+        return self._clock.now
+
+    def process(self, batch: Batch, watermarks: Ints | None = None) -> Output:
+        """Score and learn these events. `watermarks`, if given, is stream time at each."""
+        if not len(batch):
+            return self._collect()
+        # A read-only column would make kernels compile a second time.
+        if not batch.times.flags.writeable:
+            batch = replace(batch, times=np.array(batch.times))
+        self._clock.strays = 0
+        if not self._timed:
+            moments = Moments.at(EARLY, len(batch))
+        elif watermarks is None:
+            moments = self._clock.read(batch.times)
+        else:
+            moments = self._clock.follow(batch.times, watermarks)
+        for flow in self._flows.values():
+            flow.process(batch, moments)
+        return self._collect(self._clock.strays)
+
+    def advance(self, time: int) -> Output:
+        """Let time pass without an event. The caller vouches that none is waiting."""
+        if self._timed:
+            moments = self._clock.advance(time)
+            for flow in self._flows.values():
+                flow.advance(moments)
+        return self._collect()
+
+    def finish(self) -> Output:
+        """The end of a file: close the windows that are still waiting. Incidents stay open."""
+        moments = self._clock.finish()
+        if self.now is not None:
+            for flow in self._flows.values():
+                flow.finish(moments)
+        return self._collect()
+
+    def next_deadline(self) -> int | None:
+        """A time before which `advance` can do nothing; None if it never can."""
+        deadline = min((flow.next_deadline() for flow in self._flows.values()), default=NEVER)
+        return None if deadline == NEVER or self.now is None else max(deadline, self.now + 1)
+
+    def flush(self) -> None:
+        """Bring `states` up to date, before a snapshot."""
+        for flow in self._flows.values():
+            flow.flush()
+
+    def restored(self) -> None:
+        """Take up `states` once their tables have been filled from a snapshot."""
+        for flow in self._flows.values():
+            flow.restored(self._clock.time)
+
+    def gauges(self) -> dict[str, dict[str, float]]:
+        """By monitor: keys, warming, incidents, bytes and alpha. It walks every key."""
+        return {name: flow.gauges() for name, flow in self._flows.items()}
+
+    def describe(self, monitor: str, key: str) -> dict[str, Any] | None:
+        """What is known of a key, by its name in alerts; None if nothing is."""
+        return self._flow(monitor).describe(key)
+
+    def forget(self, monitor: str, key: str) -> Output | None:
+        """Drop a key, and resolve its incidents. None if there is no such key."""
+        return self._collect() if self._flow(monitor).forget(key, self._clock.time) else None
+
+    def _flow(self, monitor: str) -> Flow:
+        if monitor not in self._flows:
+            raise UserError(f"There is no monitor {monitor!r}. {suggestion(monitor, self._flows)}")
+        return self._flows[monitor]
+
+    def _collect(self, strays: int = 0) -> Output:
+        output, ordered = Output(), []
+        for number, (name, flow) in enumerate(self._flows.items()):
+            placed, output.scored[name], output.counts[name] = flow.collect()
+            output.counts[name]["stray"] += strays
+            ordered += [((p.position, number, p.time, p.key), p.alert) for p in placed]
+        ordered.sort(key=lambda item: item[0])
+        output.alerts = [alert for _, alert in ordered]
+        return output

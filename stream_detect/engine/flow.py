@@ -1,0 +1,206 @@
+"""One monitor on one partition: takes events through its stages, and retires keys."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from stream_detect.arrays import Ints
+from stream_detect.config.monitor import Monitor
+from stream_detect.engine.alerts import Alerts, Placed
+from stream_detect.engine.clock import NEVER, Moments
+from stream_detect.engine.filters import passes
+from stream_detect.engine.judge import Judge
+from stream_detect.engine.keys import Keys
+from stream_detect.engine.output import Scored
+from stream_detect.engine.points import Events, Points, Stretch
+from stream_detect.engine.rules import Rules
+from stream_detect.engine.silence import Silence
+from stream_detect.engine.upkeep import Upkeep
+from stream_detect.engine.velocity import EventFeature
+from stream_detect.engine.windows import Windows
+from stream_detect.events.batch import Batch
+from stream_detect.scoring import Scorer
+from stream_detect.state import State
+
+
+class Flow:
+    def __init__(
+        self,
+        monitor: Monitor,
+        lateness: int,
+        topic: str | None,
+        timed: bool,
+        secret: bytes | None,
+        share: float,
+    ) -> None:
+        self.state = state = State()
+        self._monitor, self._lateness, self._timed = monitor, lateness, timed
+        self._keys = Keys(state, monitor.key_fields)
+        expiry = monitor.expiry_us if monitor.key_fields else None
+        self._upkeep = Upkeep(state, monitor.memory_bytes, expiry)
+        self._alerts = Alerts(monitor, topic, state.keys)
+        self._silence = Silence(state, monitor.silence_us, self._alerts)
+        self._windows = Windows(state, monitor, lateness) if monitor.window_us else None
+        self._features = [
+            EventFeature(state.keys, f"feature{number}", feature)
+            for number, feature in enumerate([] if self._windows else monitor.measures)
+        ]
+        self._fields = set(monitor.numbers) & {feature.field for feature in monitor.measures}
+        self._judge = None
+        if monitor.measures or monitor.categories:
+            widths = len(monitor.measures), len(monitor.categories)
+            scorer = Scorer(state, monitor.detectors, *widths, timed, secret)
+            self._judge = Judge(state, monitor, scorer, Rules(state, monitor, share), self._alerts)
+        self._scored: list[Scored] = []
+        self._counts: Counter[str] = Counter()
+
+    def process(self, batch: Batch, moments: Moments) -> None:
+        start = 0
+        while start < len(batch):
+            ages = self._upkeep.ages(moments.clock[start:], are_events=True)
+            if len(ages):
+                rows = slice(start, start + len(ages))
+                part = batch if len(ages) == len(batch) else batch.take(rows)
+                stretch = Stretch(start, moments.take(rows))
+                self._step(stretch, self._events(stretch, part, ages))
+                start += len(ages)
+            else:
+                stretch = Stretch(start, moments.take(slice(start, start + 1)))
+                self._step(stretch, None)
+                self._keep_up(stretch)
+
+    def advance(self, moments: Moments) -> None:
+        stretch = Stretch(0, moments)
+        self._step(stretch, None)
+        if not len(self._upkeep.ages(moments.clock, are_events=False)):
+            self._keep_up(stretch)
+
+    def finish(self, moments: Moments) -> None:
+        self.advance(moments)
+        if self._windows:
+            stretch = Stretch(0, moments)
+            self._judge_windows(stretch, self._windows.finish(stretch))
+
+    def collect(self) -> tuple[list[Placed], list[Scored], Counter[str]]:
+        """All that has happened since the last call."""
+        result = self._alerts.placed, self._scored, self._counts
+        self._alerts.placed, self._scored, self._counts = [], [], Counter()
+        return result
+
+    def _events(self, stretch: Stretch, batch: Batch, ages: Ints) -> Events | None:
+        rows, moments = np.arange(len(batch)), stretch.moments
+        if self._monitor.filter:
+            rows = np.flatnonzero(passes(self._monitor.filter, batch))
+            self._counts["filtered"] += len(batch) - len(rows)
+            batch, moments = batch.take(rows), moments.take(rows)
+        if not len(rows):
+            return None
+        self._counts["events"] += len(rows)
+        for path in self._fields:
+            self._counts["missing"] += int(np.count_nonzero(np.isnan(batch.numbers[path])))
+        slots = self._keys.slots(batch)
+        self._upkeep.touch(slots, rows, ages)
+        return Events(batch, moments, rows + stretch.first, slots)
+
+    def _step(self, stretch: Stretch, events: Events | None) -> None:
+        self._silence.watch(stretch, events)
+        if self._windows:
+            if events:
+                self._counts["late"] += self._windows.add(events)
+            self._judge_windows(stretch, self._windows.close(stretch))
+        elif events:
+            self._judge_events(stretch, events)
+        if self._judge:
+            self._judge.incidents.time_out(stretch)
+
+    def _judge_events(self, stretch: Stretch, events: Events) -> None:
+        batch, (clock, heard, _) = events.batch, events.moments
+        if self._timed:
+            self._counts["late"] += int(np.count_nonzero(batch.times < clock - self._lateness))
+        if not self._judge:
+            return
+        values = np.empty((len(batch), len(self._features)))
+        for column, feature in enumerate(self._features):
+            values[:, column] = feature.values(events)
+        source = batch.partitions, batch.offsets, events.positions
+        points = Points(events.slots, values, batch.times, *source, clock, heard, batch)
+        self._scored.append(self._judge.judge(stretch, points, self._counts))
+
+    def _judge_windows(self, stretch: Stretch, closed: Iterable[Points]) -> None:
+        assert self._judge
+        for points in closed:
+            self._counts["windows"] += len(points)
+            self._scored.append(self._judge.judge(stretch, points, self._counts))
+
+    def _keep_up(self, stretch: Stretch) -> None:
+        now, index = int(stretch.moments.clock[0]), self._keys.index
+        self._retire(self._upkeep.idle(index.live()), stretch.first, now, "expired")
+        if not self._upkeep.check_is_due:
+            return
+        live = index.live()
+        sizes = self._bytes(live)
+        if self._windows and self._upkeep.is_full(int(sizes.sum())):
+            self._windows.drop_strays(now)
+            sizes = self._bytes(live)
+        self._retire(self._upkeep.surplus(live, sizes), stretch.first, now, "evicted")
+
+    def _retire(self, slots: Ints, position: int, now: int, reason: str) -> None:
+        if not len(slots):
+            return
+        self._counts[reason] += len(slots)
+        for scored in self._scored:
+            if scored.names is self._keys.names:
+                scored.keep_names()
+        self._silence.retire(slots, position, now, reason)
+        if self._windows:
+            self._windows.forget(slots)
+        if self._judge:
+            self._judge.forget(slots, position, now, reason)
+        self._keys.index.release(slots)
+
+    def _bytes(self, slots: Ints) -> Ints:
+        stages = (self._windows, self._judge)
+        return sum((each.bytes(slots) for each in stages if each), self._keys.bytes(slots))
+
+    def forget(self, key: str, now: int) -> bool:
+        slots = self._keys.named(key)
+        self._retire(slots, 0, now, "forgotten")
+        return bool(len(slots))
+
+    def describe(self, key: str) -> dict[str, Any] | None:
+        for slot in self._keys.named(key).tolist():
+            known = self._judge.describe(slot) if self._judge else {}
+            return {"key": key, **known, "silent": self._silence.is_silent(slot)}
+        return None
+
+    def gauges(self) -> dict[str, float]:
+        live, judge = self._keys.index.live(), self._judge
+        return {
+            "keys": len(live),
+            "warming": int(np.count_nonzero(judge.scorer.warming(live))) if judge else 0,
+            "incidents": self._silence.count() + (len(judge.incidents) if judge else 0),
+            "bytes": int(self._bytes(live).sum()),
+            "alpha": judge.rules.alpha if judge else 0.0,
+        }
+
+    def next_deadline(self) -> int:
+        return min(
+            self._silence.next_deadline(),
+            self._upkeep.next_deadline() if len(self._keys.index) else NEVER,
+            self._windows.next_deadline() if self._windows else NEVER,
+            self._judge.incidents.next_deadline() if self._judge else NEVER,
+        )
+
+    def flush(self) -> None:
+        if self._judge:
+            self._judge.scorer.flush()
+
+    def restored(self, now: int) -> None:
+        self._keys.index.rebuild()
+        self._silence.restored()
+        if self._windows:
+            self._windows.restored()
+        if self._judge:
+            self._judge.restored(now)

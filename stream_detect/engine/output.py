@@ -1,0 +1,71 @@
+"""What the engine hands back."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stream_detect.arrays import Bools, Floats, Ints
+from stream_detect.engine.seasons import Adjustment
+from stream_detect.scoring import Explanation, Verdicts
+from stream_detect.scoring.verdicts import RANGE
+
+Alert = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Scored:
+    """Events, or windows, in the order in which they were scored.
+
+    Under a season the verdicts speak of residuals; `band` and `explain` are in the values' units.
+    """
+
+    offsets: Ints  # of the event, or of the window's last event
+    times: Ints  # the event's own, or the window's end
+    slots: Ints
+    values: Floats  # [row, feature]
+    verdicts: Verdicts
+    flagged: Bools  # beyond alpha, and passed by the alert rules
+    names: Mapping[int, str]  # by slot; good until the engine's next call
+    adjustment: Adjustment | None = None
+
+    def key(self, row: int) -> str:
+        return self.names[int(self.slots[row])]
+
+    def keep_names(self) -> None:
+        """Copy the keys' names, before their slots can go to other keys."""
+        self.names = {slot: self.names[slot] for slot in np.unique(self.slots).tolist()}
+
+    def band(self, rows: Ints | slice = slice(None)) -> tuple[Floats, Floats, Floats]:
+        """The key's expected value at these rows, and the ends of its normal range."""
+        expected, reach = self.verdicts.expected[rows], RANGE * self.verdicts.spread[rows]
+        return self._in_units(rows, expected, expected - reach, expected + reach)
+
+    def explain(self, rows: Ints) -> Explanation:
+        found = self.verdicts.explain(rows)
+        expected, low, high = self._in_units(rows, found.expected, found.low, found.high)
+        return found._replace(expected=expected, low=low, high=high)
+
+    def _in_units(
+        self, rows: Ints | slice, expected: Floats, low: Floats, high: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        if self.adjustment is None:
+            return expected, low, high
+        undo = self.adjustment.undo
+        return undo(expected, rows), undo(low, rows), undo(high, rows)
+
+
+@dataclass(slots=True)
+class Output:
+    """`scored` and `counts` have an entry for every monitor.
+
+    The counts are of `events` taken in, those `filtered` out, those `late` or with a `stray`
+    time, values `missing`, `windows` closed, events or windows `scored`, `flagged` or
+    `suppressed` by a rule, and keys `evicted` or `expired`.
+    """
+
+    alerts: list[Alert] = field(default_factory=list)
+    scored: dict[str, list[Scored]] = field(default_factory=dict)
+    counts: dict[str, Counter[str]] = field(default_factory=dict)

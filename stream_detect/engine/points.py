@@ -1,0 +1,50 @@
+"""What passes between the stages of a monitor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_detect.arrays import Floats, Ints
+from stream_detect.engine.clock import Moments
+from stream_detect.events.batch import Batch
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Consecutive rows of the caller's batch, or one tick of the clock without an event."""
+
+    first: int  # the position of its first row in that batch
+    moments: Moments
+
+    def positions(self, times: Ints) -> Ints:
+        """Where in the batch the clock reached each of these times."""
+        return self.first + np.searchsorted(self.moments.clock, times)
+
+
+@dataclass(slots=True)
+class Events:
+    """The events of a stretch that passed the monitor's filter."""
+
+    batch: Batch
+    moments: Moments
+    positions: Ints
+    slots: Ints
+
+
+@dataclass(slots=True)
+class Points:
+    """What is scored: events, or closed windows. A window's source is its last event."""
+
+    slots: Ints
+    values: Floats  # [points, features]
+    times: Ints  # an event's own time, or a window's end
+    partitions: Ints
+    offsets: Ints
+    positions: Ints
+    clock: Ints  # stream time at which the point came to be
+    heard: Ints
+    batch: Batch | None = None  # of events, row for row
+    unfinished: bool = False  # windows cut short by the end of a file
+
+    def __len__(self) -> int:
+        return len(self.slots)

@@ -1,0 +1,125 @@
+"""Which scores are flagged: those beyond alpha, or the budget, that the alert rules let through."""
+
+import math
+
+import numpy as np
+
+from stream_detect.arrays import Array, Bools, Floats, Ints
+from stream_detect.compiled import kernel
+from stream_detect.config.monitor import Monitor
+from stream_detect.config.rules import Rule
+from stream_detect.config.units import DAY, SECOND
+from stream_detect.engine.clock import EARLY
+from stream_detect.engine.output import Scored
+from stream_detect.engine.points import Points
+from stream_detect.scoring import Explanation
+from stream_detect.state import State
+
+LARGEST_ALPHA = 0.01  # under a budget, however slow the stream
+POINTS, SPAN, CLOCK = range(3)  # the recent rate of scored points, with older ones fading
+
+
+class Rules:
+    def __init__(self, state: State, monitor: Monitor, share: float) -> None:
+        # Declared even when unused, so that changing a rule keeps the monitor's models.
+        state.shared.declare("rate", (3,))
+        state.keys.declare("recent_flags", (len(monitor.measures) + 1,), np.uint32)
+        self._state, self._monitor, self._share = state, monitor, share
+        rules = monitor.rules
+        self._up = np.array([rule.direction != "down" for rule in rules], bool)
+        self._down = np.array([rule.direction != "up" for rule in rules], bool)
+        self._absolute = np.array([rule.absolute for rule in rules])
+        self._relative = np.array([rule.relative for rule in rules])
+        self._totals = np.array([feature.is_total for feature in monitor.measures], bool)
+        self._own = np.flatnonzero([rule.persistence is not None for rule in rules])
+        persistences = [rule.persistence for rule in rules] + [monitor.shared_persistence]
+        self._persistences = np.array([each or (1, 1) for each in persistences])
+        self._is_plain = all(rule == Rule() for rule in rules) and not any(persistences)
+
+    @property
+    def alpha(self) -> float:
+        """The alpha in force."""
+        if not self._monitor.budget:
+            return self._monitor.fixed_alpha or 0.0
+        points, span, _ = self._state.shared["rate"][0].tolist()
+        return float(min(self._allowance * max(span, SECOND) / max(points, 1), LARGEST_ALPHA))
+
+    @property
+    def _allowance(self) -> float:
+        """False alarms per microsecond."""
+        count, period = self._monitor.budget or (0, 1)
+        return self._share * count / period
+
+    def beyond_alpha(self, points: Points, scores: Floats) -> Bools:
+        if not self._monitor.budget:
+            return scores >= -math.log10(self.alpha)
+        alphas = np.empty(len(points))
+        memory = float(max(self._monitor.budget[1], DAY))
+        _spend(points.clock, scores, self._allowance, memory, self._state.shared["rate"][0], alphas)
+        return scores >= -np.log10(alphas)
+
+    def let_through(self, points: Points, scored: Scored, beyond: Bools) -> Bools:
+        if self._is_plain and not points.unfinished:
+            return beyond
+        # A column for each feature with a persistence of its own, and the last for all others.
+        hits = np.zeros((len(points), len(self._persistences)), bool)
+        if len(rows := np.flatnonzero(beyond)):
+            accused = self.blame(points, rows, scored.explain(rows)) >= 1
+            hits[rows[:, None], self._own] = accused[:, self._own]
+            accused[:, self._own] = False
+            hits[rows, -1] = accused.any(axis=1)
+        flagged = np.zeros(len(points), bool)
+        history = self._state.keys["recent_flags"]
+        _persist(points.slots, scored.verdicts.scores, hits, self._persistences, history, flagged)
+        return flagged
+
+    def blame(self, points: Points, rows: Ints, found: Explanation) -> Floats:
+        """The scorer's blame, less that of the features that their rules excuse."""
+        blame = found.blame.copy()
+        worst = np.arange(len(rows)), blame.argmax(axis=1)
+        blame[worst] = np.maximum(blame[worst], 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            change = points.values[rows] - found.expected
+            least = np.maximum(self._absolute, self._relative * np.abs(found.expected))
+        excused = (~self._up & ~(change < 0)) | (~self._down & ~(change > 0))
+        excused |= np.abs(change) < least
+        if points.unfinished:
+            # Part of a window can prove only that there is too much of something.
+            excused |= ~(self._totals & (change > 0))
+        blame[:, : len(self._up)][excused] = 0
+        return blame
+
+
+@kernel
+def _spend(
+    clock: Ints, scores: Floats, allowance: float, memory: float, rate: Floats, alphas: Floats
+) -> None:
+    """Each point's alpha: the budget, divided among as many points as have been coming."""
+    for row in range(len(clock)):
+        if rate[POINTS] and rate[CLOCK] != EARLY and clock[row] > rate[CLOCK]:
+            # One long outage must not make the stream look slow.
+            fading = math.exp(-min(clock[row] - rate[CLOCK], memory) / memory)
+            rate[POINTS] *= fading
+            rate[SPAN] = rate[SPAN] * fading + memory * (1 - fading)
+        rate[CLOCK] = clock[row]
+        rate[POINTS] += not math.isnan(scores[row])
+        alpha = allowance * max(rate[SPAN], SECOND) / max(rate[POINTS], 1.0)
+        alphas[row] = min(alpha, LARGEST_ALPHA)
+
+
+@kernel
+def _persist(
+    slots: Ints, scores: Floats, hits: Bools, persistences: Ints, history: Array, flagged: Bools
+) -> None:
+    for row in range(len(slots)):
+        if math.isnan(scores[row]):
+            continue
+        for column in range(hits.shape[1]):
+            recent = np.int64(history[slots[row], column]) << 1 | hits[row, column]
+            recent &= (1 << persistences[column, 1]) - 1
+            history[slots[row], column] = recent
+            if hits[row, column]:
+                count = 0
+                for bit in range(persistences[column, 1]):
+                    count += recent >> bit & 1
+                flagged[row] |= count >= persistences[column, 0]

@@ -1,0 +1,188 @@
+"""Seasons: a key's level and spread for each quarter of an hour of the local day or week.
+
+The scorer sees only how many spreads a value lies from its level. A time of day that has not been
+learned yet gives a missing value, so nothing is flagged merely for being the first morning.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detect.arrays import Array, Bools, Floats, Ints
+from stream_detect.compiled import helper, kernel
+from stream_detect.config.monitor import Monitor
+from stream_detect.config.units import MINUTE
+from stream_detect.engine.index import Index
+from stream_detect.engine.points import Points
+from stream_detect.engine.zones import local_times
+from stream_detect.state import State, Table
+
+SHORTEST_BIN = 15 * MINUTE
+TRIAL_POINTS = 8  # a profile is large, so a key gets one only after this many points
+ROOT_SHIFT = 0.375  # twice the root of a Poisson count plus this has variance 1 (Anscombe)
+LEARNING_RATE = 0.2  # the least weight of the latest day or week
+CLIP = 3.5  # spreads; a fault teaches no more than a value this far out
+POOLED_WEIGHT = 8.0  # the key's usual spread counts as this many values of a bin's own
+POOLED_NEEDED = 16.0  # values behind the usual spread before anything is scored
+POOLED_MEMORY = 2000.0
+LEAST_SPREAD = 1e-6  # of the level
+
+LEVEL, VARIANCE, VALUES, DEGREES = range(4)  # a bin; DEGREES is the evidence for VARIANCE
+# A feature's summary: the visit to the current bin, which is folded in when it ends, and the
+# usual variance over all bins, per unit of `_scale`.
+COUNT, MEAN, SQUARES, POOLED, POOLED_DEGREES, SIZE, VISITS = range(7)
+
+
+class Adjustment(NamedTuple):
+    """How points were adjusted, so that what the scorer expected can be put in users' units."""
+
+    levels: Floats
+    spreads: Floats
+    rooted: Bools  # by feature
+
+    def undo(self, residuals: Floats, rows: Ints | slice) -> Floats:
+        values = self.levels[rows] + self.spreads[rows] * residuals
+        counts = np.maximum(np.maximum(values / 2, 0) ** 2 - ROOT_SHIFT, 0)
+        return np.where(self.rooted, counts, values)
+
+
+class Seasons:
+    def __init__(self, state: State, monitor: Monitor) -> None:
+        assert monitor.season_us
+        self._keys, self._zone = state.keys, monitor.zone
+        self._window = monitor.window_us or 0
+        self._width = self._window or SHORTEST_BIN
+        while self._width < SHORTEST_BIN or monitor.season_us % self._width:
+            self._width += self._window
+        self._rooted = np.array([feature.is_count for feature in monitor.measures])
+        self._table = state.tables["seasons"] = Table()
+        self._index = Index(self._table)
+        self._table.declare("bins", (len(self._rooted), monitor.season_us // self._width, 4))
+        self._table.declare("summaries", (len(self._rooted), VISITS + 1))
+        self._table.declare("visiting", (), np.int64)  # the current bin, counted from 1970
+        state.keys.declare("season_trial", (), np.uint8)
+
+    def adjust(self, points: Points, learn: Bools) -> tuple[Floats, Adjustment]:
+        """The points' residuals, each by what was known before its bin's current visit."""
+        values = points.values.copy()
+        values[:, self._rooted] = 2 * np.sqrt(values[:, self._rooted] + ROOT_SHIFT)
+        profiles = np.empty(len(points), np.int64)
+        _admit(points.slots, self._keys["season_trial"], profiles)
+        admitted = profiles == 0
+        profiles[admitted], _ = self._index.find(self._keys["hash"][points.slots[admitted]])
+        bins = local_times(points.times - self._window // 2, self._zone) // self._width
+        learn = learn & (points.times <= points.heard)
+        levels, spreads = np.full((2, *values.shape), np.nan)
+        arrays = (self._table[name] for name in ("bins", "summaries", "visiting"))
+        _adjust(profiles, bins, values, learn, self._rooted, *arrays, levels, spreads)  # type: ignore[call-arg]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (values - levels) / spreads, Adjustment(levels, spreads, self._rooted)
+
+    def _profiles(self, slots: Ints) -> Ints:
+        admitted = slots[self._keys["season_trial"][slots] > TRIAL_POINTS]
+        return self._index.find(self._keys["hash"][admitted])[0]
+
+    def learned(self, slot: int) -> float:
+        """The share of the season's bins for which the key has a level."""
+        bins = self._table["bins"][self._profiles(np.array([slot]))]
+        return float((bins[..., VALUES] > 0).mean()) if len(bins) else 0.0
+
+    def bytes(self, slots: Ints) -> Ints:
+        sizes: Ints = (self._keys["season_trial"][slots] > TRIAL_POINTS) * self._table.row_bytes
+        return sizes
+
+    def forget(self, slots: Ints) -> None:
+        self._index.release(self._profiles(slots))
+
+    def restored(self) -> None:
+        self._index.rebuild()
+
+
+@kernel
+def _admit(slots: Ints, trials: Array, profiles: Ints) -> None:
+    """Marks with 0 the points whose key has a profile, and the others with -1."""
+    for row in range(len(slots)):
+        trials[slots[row]] = min(trials[slots[row]], TRIAL_POINTS) + 1
+        profiles[row] = 0 if trials[slots[row]] > TRIAL_POINTS else -1
+
+
+@kernel
+def _adjust(
+    profiles: Ints,
+    times: Ints,
+    values: Floats,
+    learn: Bools,
+    rooted: Bools,
+    bins: Floats,
+    summaries: Floats,
+    visiting: Ints,
+    levels: Floats,
+    spreads: Floats,
+) -> None:
+    for row in range(len(profiles)):
+        profile, time = profiles[row], times[row]
+        if profile < 0:
+            continue
+        # A straggler from the bin before is scored, but does not end the visit.
+        moves = learn[row] and time != visiting[profile] and time != visiting[profile] - 1
+        for feature in range(values.shape[1]):
+            summary, own = summaries[profile, feature], bins[profile, feature]
+            if moves and summary[COUNT]:
+                _fold(own[visiting[profile] % len(own)], summary, rooted[feature])
+            known, value = own[time % len(own)], values[row, feature]
+            if known[VALUES] and summary[POOLED_DEGREES] >= POOLED_NEEDED:
+                level, spread = known[LEVEL], _spread(known, summary, rooted[feature])
+                levels[row, feature], spreads[row, feature] = level, spread
+                if known[DEGREES] and abs(value - level) > CLIP * spread > _floor(level) * CLIP:
+                    value = level + math.copysign(CLIP * spread, value - level)
+            if learn[row] and (moves or time == visiting[profile]) and abs(value) < 1e150:
+                summary[COUNT] += 1
+                step = value - summary[MEAN]
+                summary[MEAN] += step / summary[COUNT]
+                summary[SQUARES] += step * (value - summary[MEAN])
+        if moves:
+            visiting[profile] = time
+
+
+@helper
+def _floor(level: float) -> float:
+    return LEAST_SPREAD * abs(level) + 1e-12
+
+
+@helper
+def _scale(level: float, summary: Floats, rooted: bool) -> float:
+    """How variance is taken to grow with the level, until a bin has shown its own."""
+    return 1.0 if rooted else float(abs(level) + summary[SIZE] + 1e-12)
+
+
+@helper
+def _spread(known: Floats, summary: Floats, rooted: bool) -> float:
+    pooled = summary[POOLED] * _scale(known[LEVEL], summary, rooted)
+    own = known[DEGREES] / (known[DEGREES] + POOLED_WEIGHT)
+    variance = max(own * known[VARIANCE] + (1 - own) * pooled, 1.0 if rooted else 0.0)
+    # The level is itself an estimate.
+    return max(math.sqrt(variance * (1 + 1 / known[VALUES])), _floor(known[LEVEL]))
+
+
+@helper
+def _fold(known: Floats, summary: Floats, rooted: bool) -> None:
+    """End the visit to a bin: learn its values, and how far they lay from the level."""
+    count, shift = summary[COUNT], summary[MEAN] - known[LEVEL]
+    degrees, squares = count - 1, summary[SQUARES]
+    if known[VALUES]:
+        degrees, squares = count, (squares + count * shift**2) / (1 + 1 / known[VALUES])
+    known[VALUES] += count
+    known[LEVEL] += shift * max(count / known[VALUES], LEARNING_RATE)
+    summary[VISITS] = min(summary[VISITS] + 1, POOLED_MEMORY)
+    summary[SIZE] += (abs(known[LEVEL]) - summary[SIZE]) / summary[VISITS]
+    if degrees:
+        variance = squares / degrees
+        known[DEGREES] += degrees
+        rate = max(degrees / known[DEGREES], LEARNING_RATE * min(degrees / 8, 1.0))
+        known[VARIANCE] += (variance - known[VARIANCE]) * rate
+        weight = min(degrees, POOLED_WEIGHT)
+        summary[POOLED_DEGREES] = min(summary[POOLED_DEGREES] + weight, POOLED_MEMORY)
+        usual = variance / _scale(known[LEVEL], summary, rooted)
+        summary[POOLED] += (usual - summary[POOLED]) * weight / summary[POOLED_DEGREES]
+    summary[COUNT], summary[MEAN], summary[SQUARES] = 0.0, 0.0, 0.0

@@ -1,0 +1,206 @@
+"""Tumbling windows by event time. Window n runs from n lengths after the epoch to n + 1.
+
+Only a window with events takes memory. Empty ones are made up at closing time, for keys that have
+earned them by being active, so their cost is bounded by the events and not by the number of keys.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_detect.arrays import Ints
+from stream_detect.compiled import helper, kernel
+from stream_detect.config.monitor import Monitor
+from stream_detect.engine.aggregates import aggregate
+from stream_detect.engine.clock import EARLY, NEAR, NEVER
+from stream_detect.engine.index import NO_SLOTS, Index, combined
+from stream_detect.engine.points import Events, Points, Stretch
+from stream_detect.state import State, Table
+
+TRIAL_WINDOWS = 2  # a key's first windows earn it nothing: most keys never come back
+EARNED = 8  # empty windows earned by each later one that has events
+EARNED_IN_SEASON = 48  # enough for a key that is busy half an hour a day
+MOST_EARNED = 256  # or one season, if that is longer
+POINTS_AT_ONCE = 1 << 17
+
+SLOT, WINDOW, PARTITION, OFFSET = range(4)  # an open window
+FILLED, SCORED_TO, ACTIVE_TO, LAST_PARTITION, LAST_OFFSET = range(5)  # a key
+FIRST_WINDOW, COUNT = WINDOW, 4  # a run of empty windows is like an open one, with a count
+
+
+class Windows:
+    def __init__(self, state: State, monitor: Monitor, lateness: int) -> None:
+        assert monitor.window_us
+        self._length, self._lateness = monitor.window_us, lateness
+        self._state = state
+        self._table = state.tables["windows"] = Table()
+        self._index = Index(self._table)
+        self._table.declare("window", (4,), np.int64)
+        state.keys.declare("windows", (5,), np.int64)
+        state.shared.declare("closed_to", (), np.int64)  # a time, counted from EARLY
+        features = monitor.measures
+        self._aggregates = [aggregate(state, f"feature{i}", f) for i, f in enumerate(features)]
+        self._empty = np.array([0.0 if feature.is_total else np.nan for feature in features])
+        self._active = NO_SLOTS
+        self._skips_outages = bool(monitor.silence_us)
+
+        seasonal = (monitor.season_us or 0) // self._length
+        self._most_earned = max(MOST_EARNED, seasonal) * any(f.is_total for f in features)
+        self._earned = EARNED_IN_SEASON if seasonal else EARNED
+        if not monitor.key_fields:
+            self._earned = self._most_earned
+
+    @property
+    def _closed(self) -> int:
+        """The last window that has closed."""
+        return (int(self._state.shared["closed_to"][0]) + EARLY) // self._length - 1
+
+    def add(self, events: Events) -> int:
+        """Add events to their windows. Returns how many came after theirs had closed."""
+        windows = events.batch.times // self._length
+        closed = (events.moments.clock - self._lateness) // self._length - 1
+        late = windows <= np.maximum(closed, self._closed)
+        if late.any():
+            kept = np.flatnonzero(~late)
+            batch, moments = events.batch.take(kept), events.moments.take(kept)
+            events = Events(batch, moments, events.positions[kept], events.slots[kept])
+            windows = windows[kept]
+        hashes = combined(self._state.keys["hash"][events.slots], windows.view(np.uint64))
+        rows, _ = self._index.find(hashes)
+        batch = events.batch
+        _note(rows, events.slots, windows, batch.partitions, batch.offsets, self._table["window"])
+        for each in self._aggregates:
+            each.add(rows, events)
+        return len(late) - len(rows)
+
+    def close(self, stretch: Stretch) -> Iterator[Points]:
+        """The windows that have waited long enough, oldest first."""
+        return self._close_to(stretch, int(stretch.moments.clock[-1]) - self._lateness)
+
+    def finish(self, stretch: Stretch) -> Iterator[Points]:
+        """All windows that have begun."""
+        now = int(stretch.moments.clock[-1])
+        yield from self._close_to(stretch, now)
+        for points in self._close_to(stretch, now + self._length):
+            points.unfinished = True
+            yield points
+
+    def _close_to(self, stretch: Stretch, time: int) -> Iterator[Points]:
+        closed, target = self._closed, time // self._length - 1
+        if target <= closed:
+            return
+        self._state.shared["closed_to"][0] = time - time % self._length - EARLY
+        rows = self._index.live()
+        windows = self._table["window"][rows, WINDOW]
+        order = np.argsort(windows)[: np.count_nonzero(windows <= target)]
+        rows, windows = rows[order], windows[order]
+        done = 0
+        while closed < target and (len(self._active) or done < len(rows)):
+            if not len(self._active):
+                closed = max(closed, int(windows[done]) - 1)
+            closed = min(target, closed + max(1, POINTS_AT_ONCE // max(1, len(self._active))))
+            start, done = done, int(np.searchsorted(windows, closed, "right"))
+            points = self._points(stretch, rows[start:done], closed)
+            if len(points):
+                yield points
+        self._index.release(rows)
+
+    def _points(self, stretch: Stretch, rows: Ints, closed: int) -> Points:
+        filled = self._table["window"][rows]
+        empty = self._empty_windows(filled, closed)
+        values = np.tile(self._empty, (len(filled) + len(empty), 1))
+        for column, each in enumerate(self._aggregates):
+            values[: len(rows), column] = each.read(rows)
+        both = np.concatenate([filled, empty])
+        # The order shapes what keys learn from each other, so it may not depend on slots.
+        order = np.lexsort((self._state.keys["hash"][both[:, SLOT]], both[:, WINDOW]))
+        slots, windows, partitions, offsets = np.ascontiguousarray(both[order].T)
+        ends = (windows + 1) * self._length
+        clock = ends + self._lateness
+        positions = stretch.positions(clock)
+        return Points(slots, values[order], ends, partitions, offsets, positions, clock, clock)
+
+    def _empty_windows(self, filled: Ints, closed: int) -> Ints:
+        keys = self._state.keys["windows"]
+        slots = np.union1d(self._active, filled[:, SLOT])
+        runs = np.empty((len(filled) + len(slots), 5), np.int64)
+        runs = runs[
+            : _find_runs(filled, slots, closed, self._earned, self._most_earned, keys, runs)
+        ]
+        self._active = slots[keys[slots, ACTIVE_TO] > closed]
+        counts = runs[:, COUNT]
+        empty: Ints = np.repeat(runs[:, :COUNT], counts, axis=0)
+        empty[:, WINDOW] += np.arange(len(empty)) - np.repeat(np.cumsum(counts) - counts, counts)
+        if self._skips_outages and len(empty):
+            # When every key is empty at once, the silence alert speaks for them all.
+            windows, keys_empty = np.unique(empty[:, WINDOW], return_counts=True)
+            outages = np.setdiff1d(windows[keys_empty > 1], filled[:, WINDOW])
+            empty = empty[~np.isin(empty[:, WINDOW], outages)]
+        return empty
+
+    def next_deadline(self) -> int:
+        if not len(self._index) and not len(self._active):
+            return NEVER
+        return (self._closed + 2) * self._length + self._lateness
+
+    def bytes(self, slots: Ints) -> Ints:
+        owners = self._table["window"][self._index.live(), SLOT]
+        return np.bincount(owners, minlength=self._state.keys.rows)[slots] * self._table.row_bytes
+
+    def drop_strays(self, now: int) -> None:
+        """Free the windows that only a wrong time can have opened."""
+        rows = self._index.live()
+        starts = self._table["window"][rows, WINDOW] * self._length
+        self._index.release(rows[starts > now + self._lateness + NEAR])
+
+    def forget(self, slots: Ints) -> None:
+        rows = self._index.live()
+        self._index.release(rows[np.isin(self._table["window"][rows, SLOT], slots)])
+        self._active = np.setdiff1d(self._active, slots)
+
+    def restored(self) -> None:
+        self._index.rebuild()
+        keys = self._state.keys["windows"]
+        self._active = np.flatnonzero(keys[:, ACTIVE_TO] > keys[:, SCORED_TO])
+
+
+@kernel
+def _note(
+    rows: Ints, slots: Ints, windows: Ints, partitions: Ints, offsets: Ints, table: Ints
+) -> None:
+    for event in range(len(rows)):
+        row = table[rows[event]]
+        row[SLOT], row[WINDOW] = slots[event], windows[event]
+        row[PARTITION], row[OFFSET] = partitions[event], offsets[event]
+
+
+@kernel
+def _find_runs(
+    filled: Ints, slots: Ints, closed: int, earned: int, most: int, keys: Ints, runs: Ints
+) -> int:
+    """Each key's runs of empty windows: before each filled one, in order, and after the last."""
+    count = 0
+    for row in range(len(filled)):
+        slot, window = filled[row, SLOT], filled[row, WINDOW]
+        key = keys[slot]
+        count = _add_run(runs, count, slot, key, window - 1)
+        key[FILLED] += 1
+        saved = max(key[ACTIVE_TO] - window + 1, 0) if key[FILLED] > 1 else 0
+        credit = min(saved + earned, most) if key[FILLED] > TRIAL_WINDOWS else 0
+        key[SCORED_TO], key[ACTIVE_TO] = window, window + credit
+        key[LAST_PARTITION], key[LAST_OFFSET] = filled[row, PARTITION], filled[row, OFFSET]
+    for slot in slots:
+        count = _add_run(runs, count, slot, keys[slot], closed)
+    return count
+
+
+@helper
+def _add_run(runs: Ints, count: int, slot: int, key: Ints, last: int) -> int:
+    last = min(last, key[ACTIVE_TO])
+    if not key[FILLED] or last <= key[SCORED_TO]:
+        return count
+    run = runs[count]
+    run[SLOT], run[FIRST_WINDOW], run[COUNT] = slot, key[SCORED_TO] + 1, last - key[SCORED_TO]
+    run[PARTITION], run[OFFSET] = key[LAST_PARTITION], key[LAST_OFFSET]
+    key[SCORED_TO] = last
+    return count + 1

@@ -8,8 +8,10 @@ import msgspec
 
 from stream_detect.detectors.base import Detector, Layout
 from stream_detect.detectors.kmeans import KMeans
+from stream_detect.detectors.level import Level
 from stream_detect.detectors.mahalanobis import Mahalanobis
 from stream_detect.detectors.neighbours import Density, Knn, Radius
+from stream_detect.detectors.novelty import Novelty
 from stream_detect.detectors.shape import Shape
 from stream_detect.detectors.zscore import ZScore
 from stream_detect.errors import UserError
@@ -22,6 +24,8 @@ DETECTORS: dict[str, type[Detector]] = {
     "radius": Radius,
     "kmeans": KMeans,
     "shape": Shape,
+    "level": Level,
+    "novelty": Novelty,
 }
 
 Choice = str | Mapping[str, Any]
@@ -31,8 +35,8 @@ def default_ensemble(layout: Layout, ordered: bool) -> list[str]:
     names = ["zscore", "knn", "density", "kmeans"] if layout.features else []
     if layout.features > 1:
         names.append("mahalanobis")
-    if layout.features and ordered:
-        names.append("shape")
+    if layout.features:
+        names += ["shape", "level", "novelty"]
     if layout.categories and "rare" in DETECTORS:
         names.append("rare")
     return names

@@ -9,11 +9,17 @@ import msgspec
 from stream_detect.arrays import Bools, Floats, Hashes, Ints, Singles
 from stream_detect.state import State
 
-Cause = Literal["value", "combination", "shape", "category"]
+Cause = Literal["value", "combination", "shape", "level", "category"]
 Result = TypeVar("Result")
 
 SHARED_MODEL = 0
 """The row of `state.models` that young keys share. A key's own row starts as a copy of it."""
+
+ADOPT_AFTER = 400
+"""The events for which a shift must last to become the new normal."""
+
+NOVEL = 11.5
+"""The surprise that a sequence detector gives to a record set by a clear margin."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Events:
     models: Ints  # each event's row in state.models
     values: Floats  # [event, feature] as received; NaN where missing
     points: Singles  # the same in deviations from the key's baseline; 0 where missing
+    spread: Floats  # the size of one such deviation
     present: Bools  # [event, feature]
     categories: Hashes  # [event, category]; 0 where missing
     learn: Bools  # an event where this is false must leave what the model knows unchanged
@@ -55,6 +62,7 @@ class Findings(NamedTuple):
 
     A raw score is NaN for no opinion, else zero or more, and grows like a distance: about 1 for
     ordinary events, and without a ceiling. Calibration reads it on a log scale from 1/64 up.
+    A detector of sequences gives its own estimate of -ln p instead, for calibration to correct.
     """
 
     raw: Floats
@@ -70,6 +78,7 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """
 
     cause: ClassVar[Cause] = "combination"
+    share: ClassVar[float] = 0.0  # of alpha, for a detector of sequences; the others are pooled
 
     def declare(self, state: State, layout: Layout) -> None:
         """Add this detector's arrays to the state, under names that begin with `self.label`."""

@@ -1,15 +1,167 @@
 """A stretch of recent values unlike any earlier stretch."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from msgspec import Meta
 
-from stream_detect.detectors.base import Cause, Detector, Events, Findings
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import (
+    NOVEL,
+    SHARED_MODEL,
+    Cause,
+    Detector,
+    Events,
+    Findings,
+    Layout,
+)
 from stream_detect.state import State
+
+SEEN, TYPICAL, RECORD = range(3)
+STRIDE = 4  # events that are averaged into one step of a stretch
+RECORD_MEMORY = 3000  # events in which the record distance sinks by 1/e towards the typical one
+MARGIN = 0.25  # of the typical distance: normal noise seldom beats its record by this much
+BLUR = 0.02  # deviations; a smaller distance is no difference
+REACH = 1e6  # deviations
 
 
 class Shape(Detector, frozen=True):
+    """The distance from the last `length` events to the most similar stretch in `history`.
+
+    It is compared with the largest such distance of late, so a series that is always erratic
+    has to outdo itself. Older events of a stretch weigh less, which lets every distance be
+    updated from its last value.
+    """
+
     cause: ClassVar[Cause] = "shape"
+    share: ClassVar[float] = 0.2
+
+    length: Annotated[int, Meta(ge=2 * STRIDE, le=4096)] = 64
+    history: Annotated[int, Meta(ge=8 * STRIDE, le=65536)] = 512
+
+    def __post_init__(self) -> None:
+        if self.history < 4 * self.length:
+            raise ValueError("history must be at least four times length")
+
+    def declare(self, state: State, layout: Layout) -> None:
+        models, label, steps = state.models, self.label, self.history // STRIDE
+        models.declare(f"{label}.steps", (layout.features, steps), np.float32)
+        models.declare(f"{label}.squares", (steps,), np.float32)
+        models.declare(f"{label}.sums", (layout.features,), np.float32)
+        models.declare(f"{label}.counters", (3,))
 
     def score(self, state: State, events: Events) -> Findings:
-        return Findings(np.full(len(events), np.nan))
+        models, label = state.models, self.label
+        raw = np.full(len(events), np.nan)
+        expected, blame = np.zeros((2, *events.points.shape), np.float32)
+        _compare(
+            models[f"{label}.steps"],
+            models[f"{label}.squares"],
+            models[f"{label}.sums"],
+            models[f"{label}.counters"],
+            events.models,
+            events.points,
+            events.learn,
+            self.length // STRIDE,
+            np.empty(self.history // STRIDE, np.float32),
+            np.empty(events.points.shape[1], np.float32),
+            raw,
+            expected,
+            blame,
+        )
+        return Findings(raw, expected, blame=blame)
+
+
+@helper
+def _extend(steps: Array, squares: Singles, step: Singles, rate: float, longer: Singles) -> None:
+    """Each lag's weighted squared distance once the stretch includes this step."""
+    keep, weight = np.float32(1 - rate), np.float32(rate)
+    for lag in range(len(longer)):
+        longer[lag] = keep * squares[lag]
+    for feature in range(len(step)):
+        value, earlier = step[feature], steps[feature]
+        for lag in range(len(longer)):
+            gap = earlier[lag] - value
+            longer[lag] += weight * gap * gap
+
+
+@helper
+def _least(squares: Singles) -> int:
+    bits = squares.view(np.int32)  # ordered like the floats, and their minimum is vectorised
+    least = bits[0]
+    for lag in range(len(bits)):
+        least = min(least, bits[lag])
+    lag = 0
+    while bits[lag] != least:
+        lag += 1
+    return lag
+
+
+@helper
+def _push(row: Singles, value: float) -> None:
+    older, newer = row[1:], row[:-1]
+    for lag in range(len(older) - 1, -1, -1):
+        older[lag] = newer[lag]
+    row[0] = value
+
+
+@kernel
+def _compare(
+    all_steps: Array,
+    all_squares: Singles,
+    all_sums: Singles,
+    counters: Floats,
+    models: Ints,
+    points: Singles,
+    learn: Bools,
+    length: int,
+    longer: Singles,
+    step: Singles,
+    raw: Floats,
+    expected: Singles,
+    blame: Singles,
+) -> None:
+    for event in range(len(models)):
+        model = models[event]
+        if model == SHARED_MODEL:
+            continue
+        steps, squares = all_steps[model], all_squares[model]
+        sums, counter = all_sums[model], counters[model]
+        known, phase = divmod(int(counter[SEEN]), STRIDE)
+        complete = phase == STRIDE - 1
+        for feature in range(len(step)):
+            step[feature] = sums[feature] + min(max(points[event, feature], -REACH), REACH) / STRIDE
+            if learn[event]:
+                sums[feature] = 0 if complete else step[feature]
+        counter[SEEN] += learn[event]
+        raw[event] = 0
+        if not complete:
+            continue
+        lags = min(known, len(squares))
+        _extend(steps, squares, step, 2 / (length + 1), longer[:lags])
+        # Stretches that overlap this one, or that began too lately to have a distance, are out.
+        usable = min(known - 2 * length, len(squares))
+        if usable > length:
+            lag = length + _least(longer[length:usable])
+            distance = np.sqrt(longer[lag]) + BLUR
+            if known > 5 * length:
+                lead = (distance - counter[RECORD]) / counter[TYPICAL] - MARGIN
+                raw[event] = max(NOVEL + 4 * np.arcsinh(lead * 5), 0)
+            if raw[event] > 0:
+                for feature in range(len(step)):
+                    expected[event, feature] = steps[feature, lag]
+                    square = (step[feature] - steps[feature, lag]) ** 2
+                    for back in range(min(length, len(squares) - lag - 1)):
+                        square += (steps[feature, back] - steps[feature, back + lag + 1]) ** 2
+                    blame[event, feature] = np.sqrt(square)
+            if learn[event]:
+                rate = max(1 / (known - 3 * length), STRIDE / RECORD_MEMORY)
+                counter[TYPICAL] += rate * (distance - counter[TYPICAL])
+                counter[RECORD] += (counter[TYPICAL] - counter[RECORD]) * STRIDE / RECORD_MEMORY
+                counter[RECORD] = max(counter[RECORD], distance)
+        if learn[event]:
+            for lag in range(lags):
+                squares[lag] = longer[lag]
+            for feature in range(len(step)):
+                _push(steps[feature], step[feature])

@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
 from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import ADOPT_AFTER
 from stream_detect.state import State
 
 COUNT, MEAN, VARIANCE, LAST, STEP, RUN, RUN_COUNT, RUN_MEAN, RUN_VARIANCE = range(9)
@@ -18,8 +19,7 @@ WITHIN_COUNT, WITHIN_LOG_VARIANCE, NEGATIVE = range(3, 6)
 
 MEMORY = 2048  # events after which a value's weight has fallen to 1/e
 CLIP = 4.0  # deviations
-ADOPT_AFTER = 400  # outliers in a run, net of a quarter of the ordinary values among them
-SUSTAINED = 4  # likewise, the length from which a run is no longer learned
+SUSTAINED = 4  # outliers, net of a quarter of the values between them, that make a run
 YOUNG = 16  # events for which a key leans on the population
 LARGEST = 1e12  # deviations; squares of it still fit single precision
 HUGE = 1e150  # likewise for values, in double precision

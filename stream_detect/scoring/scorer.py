@@ -9,7 +9,7 @@ from stream_detect import detectors as registry
 from stream_detect.arrays import Bools, Floats, Hashes, Ints
 from stream_detect.detectors.base import SHARED_MODEL, Events, Layout
 from stream_detect.scoring import baseline
-from stream_detect.scoring.ensemble import Ensemble
+from stream_detect.scoring.calibration import Calibration
 from stream_detect.scoring.verdicts import Evidence, Verdicts
 from stream_detect.state import State
 
@@ -41,7 +41,7 @@ class Scorer:
         baseline.declare(state, features)
         for detector in self._detectors.values():
             detector.declare(state, layout)
-        self._ensemble = Ensemble(state, self.names)
+        self._calibration = Calibration(state, self._detectors)
         state.models.reserve(1)
         state.models["taken"][SHARED_MODEL] = True
 
@@ -69,14 +69,22 @@ class Scorer:
         models = state.keys["model"][slots].astype(np.int64)
         teach = learn & (base.ages >= 0)
         events = Events(
-            slots, models, values, base.points, base.present, categories, teach, base.usual
+            slots,
+            models,
+            values,
+            base.points,
+            base.spread,
+            base.present,
+            categories,
+            teach,
+            base.usual,
         )
         findings = {
             name: (detector.cause, detector.score(state, events))
             for name, detector in self._detectors.items()
         }
-        raws = [found.raw for _, found in findings.values()]
-        surprise, members = self._ensemble.combine(raws, models, base.ages, teach)
+        members = np.array([found.raw for _, found in findings.values()])
+        surprise = self._calibration.surprise(members, slots, models, base.ages, teach, base.usual)
         return Verdicts(
             surprise / np.log(10),
             dict(zip(self.names, members / np.log(10), strict=True)),
@@ -109,7 +117,7 @@ class Scorer:
 
     def warming(self, slots: Ints) -> Bools:
         """Whether each key's next event would go unscored."""
-        return self._ensemble.warming(self._state.keys["age"][slots])
+        return self._calibration.warming(self._state.keys["age"][slots])
 
     def describe(self, slot: int) -> dict[str, Any]:
         """What is known of one key, for a person."""

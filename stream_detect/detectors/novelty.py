@@ -1,0 +1,131 @@
+"""A value far from every value that the key has sent: a new extreme, or one in an empty gap."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import (
+    NOVEL,
+    SHARED_MODEL,
+    Cause,
+    Detector,
+    Events,
+    Findings,
+    Layout,
+)
+from stream_detect.state import State
+
+LOW, HIGH, LAST_SEEN = range(3)
+SEEN, SPANS = range(2)
+MOST_SPANS = 12
+MEMORY = 8192  # events without a visit, after which a span is forgotten
+WARM_UP = 64  # events
+# A gap is new if it exceeds both. Normal noise seldom beats its record by a whole deviation.
+SHARE_OF_RANGE = 0.05
+DEVIATIONS = 1.0
+JOIN = 0.5  # a value within this much of such a gap widens a span instead of starting one
+
+
+class Novelty(Detector, frozen=True):
+    """Keeps, for each feature, a few spans that cover all its values, and measures the gap."""
+
+    cause: ClassVar[Cause] = "value"
+    share: ClassVar[float] = 0.1
+
+    def declare(self, state: State, layout: Layout) -> None:
+        state.models.declare(f"{self.label}.spans", (MOST_SPANS + 1, layout.features, 3))
+        state.models.declare(f"{self.label}.counters", (layout.features, 2), np.int64)
+
+    def score(self, state: State, events: Events) -> Findings:
+        raw, blame = np.full(len(events), np.nan), np.zeros_like(events.points)
+        _measure(
+            state.models[f"{self.label}.spans"],
+            state.models[f"{self.label}.counters"],
+            events.models,
+            events.values,
+            events.spread,
+            events.present,
+            events.learn,
+            raw,
+            blame,
+        )
+        return Findings(raw, blame=blame)
+
+
+@helper
+def _remove(spans: Floats, count: int, span: int) -> None:
+    for later in range(span, count - 1):
+        for column in range(3):
+            spans[later, column] = spans[later + 1, column]
+
+
+@helper
+def _insert(spans: Floats, count: int, place: int, value: float, now: int) -> int:
+    """Start a span, in order. If there are too many, the two closest become one."""
+    for later in range(count, place, -1):
+        for column in range(3):
+            spans[later, column] = spans[later - 1, column]
+    spans[place, LOW], spans[place, HIGH], spans[place, LAST_SEEN] = value, value, now
+    if count < MOST_SPANS:
+        return count + 1
+    first = 0
+    for span in range(count):
+        if spans[span + 1, LOW] - spans[span, HIGH] < spans[first + 1, LOW] - spans[first, HIGH]:
+            first = span
+    spans[first, HIGH] = spans[first + 1, HIGH]
+    spans[first, LAST_SEEN] = max(spans[first, LAST_SEEN], spans[first + 1, LAST_SEEN])
+    _remove(spans, count + 1, first + 1)
+    return count
+
+
+@kernel
+def _measure(
+    all_spans: Array,
+    counters: Ints,
+    models: Ints,
+    values: Floats,
+    spread: Floats,
+    present: Bools,
+    learn: Bools,
+    raw: Floats,
+    blame: Singles,
+) -> None:
+    for event in range(len(models)):
+        model = models[event]
+        if model == SHARED_MODEL:
+            continue
+        widest = 0.0
+        for feature in range(values.shape[1]):
+            if not present[event, feature]:
+                continue
+            spans, counter = all_spans[model, :, feature], counters[model, feature]
+            value, count, now = values[event, feature], counter[SPANS], counter[SEEN]
+            nearest, gap = 0, np.inf
+            for span in range(count):
+                distance = max(spans[span, LOW] - value, value - spans[span, HIGH], 0.0)
+                if distance < gap:
+                    nearest, gap = span, distance
+            if gap > 0 and count:
+                extent = spans[count - 1, HIGH] - spans[0, LOW]
+                gap /= max(SHARE_OF_RANGE * extent, DEVIATIONS * spread[event, feature])
+                if now >= WARM_UP:
+                    blame[event, feature] = min(gap, 1e12)
+                    widest = max(widest, blame[event, feature])
+            if not learn[event]:
+                continue
+            if gap <= JOIN:
+                spans[nearest, LOW] = min(spans[nearest, LOW], value)
+                spans[nearest, HIGH] = max(spans[nearest, HIGH], value)
+                spans[nearest, LAST_SEEN] = now
+            else:
+                place = nearest + (count > 0 and value > spans[nearest, HIGH])
+                count = _insert(spans, count, place, value, now)
+            if now % 256 == 0:
+                for span in range(count - 1, -1, -1):
+                    if now - spans[span, LAST_SEEN] > MEMORY:
+                        _remove(spans, count, span)
+                        count -= 1
+            counter[SPANS], counter[SEEN] = count, now + 1
+        raw[event] = max(NOVEL + 4 * np.log(widest), 0) if widest else 0

@@ -1,0 +1,139 @@
+"""kafka-python's clients, with security applied and errors that name their cause."""
+
+import logging
+import ssl
+from typing import Any, TypeVar
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaConfigurationError, KafkaError
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from stream_detect.config.kafka import Kafka, Secret, Tls, reveal
+from stream_detect.errors import UserError
+from stream_detect.wording import suggestion
+
+Client = TypeVar("Client", KafkaAdminClient, KafkaConsumer, KafkaProducer)
+
+COMMON = {
+    "client_id": "stream-detect",
+    "bootstrap_timeout_ms": 8000,
+    "reconnect_backoff_max_ms": 1000,
+    "retry_backoff_ms": 10,  # each transaction waits this long for the previous one's markers
+    "metrics_enabled": False,
+    "allow_auto_create_topics": False,
+    "enable_auto_commit": False,
+    "isolation_level": "read_committed",
+    "auto_offset_reset": "none",
+    "fetch_max_wait_ms": 100,
+    "session_timeout_ms": 10_000,
+    "heartbeat_interval_ms": 1000,
+    "transaction_timeout_ms": 10_000,
+    "batch_size": 1 << 17,
+}
+KNOWN_SETTINGS = {
+    *KafkaAdminClient.DEFAULT_CONFIG,
+    *KafkaConsumer.DEFAULT_CONFIG,
+    *KafkaProducer.DEFAULT_CONFIG,
+}
+
+
+class UnreachableError(UserError):
+    """No broker let us in. At the start this is the user's to mend; later it is worth retrying."""
+
+
+def consumer(settings: Kafka, **overrides: Any) -> KafkaConsumer:
+    """A `read_committed` consumer that never commits, and never jumps to another offset."""
+    return _connect(KafkaConsumer, settings, overrides)
+
+
+def producer(settings: Kafka, **overrides: Any) -> KafkaProducer:
+    return _connect(KafkaProducer, settings, overrides)
+
+
+def admin(settings: Kafka, **overrides: Any) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, settings, overrides)
+
+
+def _connect(kind: type[Client], settings: Kafka, overrides: dict[str, Any]) -> Client:
+    if unknown := sorted(settings.client.keys() - KNOWN_SETTINGS):
+        hint = suggestion(unknown[0], KNOWN_SETTINGS)
+        raise UserError(f"kafka.client: kafka-python has no setting {unknown[0]!r}. {hint}")
+    options = {**COMMON, **_security(settings), **settings.client, **overrides}
+    options = {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
+    if isinstance(options.get("api_version"), list):
+        options["api_version"] = tuple(options["api_version"])
+    _complaints.clear()
+    try:
+        return kind(bootstrap_servers=settings.servers, **options)
+    except (KafkaConfigurationError, TypeError, ValueError) as error:
+        raise UserError(f"the Kafka client refuses its settings: {error}") from None
+    except KafkaError as error:
+        raise UnreachableError(
+            f"cannot reach Kafka at {', '.join(settings.servers)}: {_complaints.cause or error}\n"
+            "Check that it is running, and `brokers`, `tls` and `sasl` under `kafka`."
+        ) from None
+
+
+def _security(settings: Kafka) -> dict[str, Any]:
+    protocol = "SSL" if settings.tls else "PLAINTEXT"
+    options: dict[str, Any] = {"security_protocol": protocol}
+    if settings.tls:
+        options["ssl_context"] = tls_context(Tls() if settings.tls is True else settings.tls)
+    if sasl := settings.sasl:
+        options |= {
+            "security_protocol": f"SASL_{protocol}",
+            "sasl_mechanism": sasl.mechanism,
+            "sasl_plain_username": sasl.username,
+            "sasl_plain_password": reveal(sasl.password),
+            "sasl_oauth_token_provider": _Token(sasl.token) if sasl.token else None,
+        }
+    return options
+
+
+def tls_context(tls: Tls) -> ssl.SSLContext:
+    setting = "ca"
+    try:
+        context = ssl.create_default_context(cafile=tls.ca)
+        if tls.certificate:
+            setting = "certificate, key or key_password"
+            # With no password at all, OpenSSL would ask the terminal for one.
+            context.load_cert_chain(tls.certificate, tls.key, reveal(tls.key_password) or "")
+        if tls.crl:
+            setting = "crl"
+            context.load_verify_locations(tls.crl)
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+    except OSError as error:
+        raise UserError(f"cannot load the TLS {setting}: {error.strerror}") from None
+    return context
+
+
+class _Token(AbstractTokenProvider):
+    def __init__(self, secret: Secret) -> None:
+        self._secret = secret
+        self.token()  # a missing file is reported now, not from a connection's thread
+
+    def token(self) -> str:
+        return reveal(self._secret) or ""
+
+
+class _Complaints(logging.Handler):
+    """Keeps why the last connection failed: kafka-python logs that, and raises only a timeout."""
+
+    cause: BaseException | None = None
+
+    def clear(self) -> None:
+        self.cause = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Bootstrap connection") and isinstance(record.args, tuple):
+            error = record.args[1]
+            if isinstance(error, BaseException) and not (self.cause and "imeout" in repr(error)):
+                self.cause = error
+
+
+# kafka-python's own log is noisy, and at debug level it prints its settings with their passwords.
+_complaints = _Complaints()
+_library_log = logging.getLogger("kafka")
+_library_log.setLevel(logging.WARNING)
+_library_log.addHandler(_complaints)
+_library_log.propagate = False

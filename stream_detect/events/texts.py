@@ -1,12 +1,41 @@
 """Columns of text, and the hash by which the engine knows a value."""
 
+import re
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from hashlib import blake2b
 
 import numpy as np
 
 from stream_detect.arrays import Bytes, Hashes, Ints
 from stream_detect.compiled import helper, kernel
 from stream_detect.events.batch import Texts
+from stream_detect.events.cells import (
+    BARE,
+    BOOLEAN,
+    COMPOUND,
+    DECIMAL,
+    END,
+    FLOAT,
+    INSTANT,
+    INTEGER,
+    KIND,
+    NULL,
+    START,
+    TEXT,
+    Cells,
+)
+from stream_detect.events.rejects import LONGEST_TEXT
+from stream_detect.events.scalars import EARLIEST, LATEST
+
+COPIED, UNUSUAL = 1, 2  # in place of a hash: the kernel wrote the text, or left it to Python
+USUAL_BYTES = 48
+LONGEST_INTEGER = 20
+MINUS, POINT, ZERO = b"-.0"
+BOOLEANS = np.frombuffer(b"falsetrue", np.uint8)
+WHOLE_NUMBER = re.compile(rb"(-?\d{1,999})\.0+")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def texts_of(values: Sequence[str | None]) -> Texts:
@@ -18,6 +47,125 @@ def texts_of(values: Sequence[str | None]) -> Texts:
     starts = ends - lengths
     hash_spans(data, starts, ends, hashes)
     return Texts(data, starts, ends, hashes)
+
+
+def read_texts(cells: Cells, column: int) -> Texts:
+    """A column as text in a buffer of its own. A whole number reads as 7, never as 7.0."""
+    rows = len(cells.table)
+    starts, ends = np.empty(rows, np.int64), np.empty(rows, np.int64)
+    hashes = np.empty(rows, np.uint64)
+    size, data = rows * USUAL_BYTES, None
+    while data is None or size > len(data):
+        data = np.empty(size, np.uint8)
+        size, plain = _copy(cells.data, cells.table, column, data, starts, ends, hashes)
+    data = data[:size]
+    if not plain:
+        unusual = np.flatnonzero(hashes == UNUSUAL if _is_utf8(data) else hashes)
+        spelled = texts_of([_spell(cells, row, column) for row in unusual.tolist()])
+        starts[unusual], ends[unusual] = spelled.starts + size, spelled.ends + size
+        data = np.concatenate([data, spelled.data])
+    hash_spans(data, starts, ends, hashes)
+    return Texts(data, starts, ends, hashes)
+
+
+def _is_utf8(data: Bytes) -> bool:
+    try:
+        str(data.data, "utf-8")
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _spell(cells: Cells, row: int, column: int) -> str:
+    """The text of any cell that has one, slowly."""
+    kind, start, end = cells.table[row, column].tolist()
+    if kind == FLOAT:
+        number = float(np.int64(start).view(np.float64))
+        return str(int(number)) if number.is_integer() else repr(number)
+    if kind == DECIMAL:
+        return f"{Decimal(start).scaleb(-end).normalize():f}"
+    if kind == INSTANT and EARLIEST <= start <= LATEST:
+        return (EPOCH + timedelta(microseconds=start)).isoformat().replace("+00:00", "Z")
+    if kind >= BOOLEAN:
+        return str(bool(start) if kind == BOOLEAN else start).lower()
+    if kind == BARE and (whole := WHOLE_NUMBER.fullmatch(cells.span(row, column))):
+        return whole[1].decode()
+    text = cells.span(row, column)
+    if len(text) > LONGEST_TEXT:
+        beginning = text[: LONGEST_TEXT - 24].decode(errors="ignore")
+        return f"{beginning}... {blake2b(text, digest_size=8).hexdigest()}"
+    return text.decode(errors="backslashreplace")
+
+
+@kernel
+def _copy(
+    data: Bytes, table: Ints, column: int, out: Bytes, starts: Ints, ends: Ints, marks: Hashes
+) -> tuple[int, bool]:
+    """Returns the bytes used, or needed if `out` is too small, and whether all is plain ASCII."""
+    at, plain, bits = 0, True, 0
+    for row in range(len(table)):
+        kind, start, end = (
+            table[row, column, KIND],
+            table[row, column, START],
+            table[row, column, END],
+        )
+        if kind == FLOAT:
+            number = np.int64(start).view(np.float64)
+            if abs(number) < 1e18 and number == int(number):
+                kind, start = INTEGER, int(number)
+            elif not np.isfinite(number):
+                kind = NULL
+        elif kind == BARE:
+            end = _without_zero_fraction(data, start, end)
+        is_span = TEXT <= kind <= COMPOUND and end - start <= LONGEST_TEXT
+        starts[row], marks[row] = at, COPIED
+        if at + (end - start if is_span else LONGEST_INTEGER) >= len(out):
+            return 2 * len(out) + LONGEST_TEXT, plain
+        if is_span:
+            for source in range(start, end):
+                bits |= data[np.uint64(source)]
+                out[np.uint64(at)] = data[np.uint64(source)]
+                at += 1
+        elif kind == INTEGER and start > -(10**18):
+            at = _write_integer(start, out, at)
+        elif kind == BOOLEAN:
+            for source in range(5 if start else 0, 9 if start else 5):
+                out[at] = BOOLEANS[source]
+                at += 1
+        else:
+            marks[row] = 0 if kind <= NULL else UNUSUAL
+            plain &= kind <= NULL
+        ends[row] = at
+        out[at] = 0  # or two broken characters could join up into a valid one
+        at += 1
+    return at, plain and bits < 0x80
+
+
+@helper
+def _without_zero_fraction(data: Bytes, start: int, end: int) -> int:
+    point = end - 1
+    while point > start and data[point] == ZERO:
+        point -= 1
+    if point <= start or point == end - 1 or data[point] != POINT:
+        return end
+    for at in range(start + (data[start] == MINUS), point):
+        if not ZERO <= data[at] <= ZERO + 9:
+            return end
+    return point
+
+
+@helper
+def _write_integer(value: int, out: Bytes, at: int) -> int:
+    out[at] = MINUS
+    at += value < 0
+    value = abs(value)
+    digits, rest = 1, value // 10
+    while rest:
+        digits, rest = digits + 1, rest // 10
+    for place in range(digits - 1, -1, -1):
+        out[at + place] = ZERO + value % 10
+        value //= 10
+    return at + digits
 
 
 @kernel

@@ -1,0 +1,54 @@
+"""Cells: where each wanted field is in each record, before its value is read.
+
+Every format only finds cells. Reading them as numbers, times and text is done once for all
+formats, which is why a value means the same wherever it comes from.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_detect.arrays import Bytes, Ints
+
+# A cell is three integers: a kind, then a start and an end whose meaning the kind gives.
+KIND, START, END = range(3)
+(
+    ABSENT,
+    NULL,
+    TEXT,  # a span of the buffer
+    BARE,  # a span that nothing marks as text: a JSON number or boolean, or an unquoted CSV cell
+    COMPOUND,  # a span that holds a JSON object or array
+    ESCAPED,  # a span that its format has yet to turn into TEXT
+    BOOLEAN,  # START is 0 or 1
+    INTEGER,  # START is the value
+    FLOAT,  # START holds the bits of a float64
+    DECIMAL,  # START over ten to the power of END
+    INSTANT,  # START is microseconds since the epoch
+) = range(11)
+
+
+@dataclass(frozen=True)
+class Cells:
+    data: Bytes  # read-only, so that each kernel is compiled once
+    table: Ints  # [record, path, 3]
+    reasons: Ints  # for each record, 0 or the code of the reason to reject it
+
+    @classmethod
+    def blank(cls, data: Bytes, records: int, paths: int) -> "Cells":
+        table = np.zeros((records, paths, 3), np.int64)
+        return cls(read_only(data), table, np.zeros(records, np.int64))
+
+    def over(self, data: Bytes) -> "Cells":
+        """The same cells in a buffer that was edited or extended."""
+        return Cells(read_only(data), self.table, self.reasons)
+
+    def span(self, row: int, column: int) -> bytes:
+        _, start, end = self.table[row, column]
+        return self.data[start:end].tobytes()
+
+
+def read_only(data: Bytes) -> Bytes:
+    if data.flags.writeable:
+        data = data.view()
+        data.flags.writeable = False
+    return data

@@ -1,0 +1,155 @@
+"""Cells to a batch of usable events, and rejects."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_detect.arrays import Floats, Ints
+from stream_detect.compiled import kernel
+from stream_detect.config import Fields
+from stream_detect.events import scalars
+from stream_detect.events.batch import NO_TIME, Batch
+from stream_detect.events.cells import COMPOUND, DECIMAL, END, INSTANT, KIND, NULL, START, Cells
+from stream_detect.events.rejects import (
+    BAD_TIME,
+    KEY_TOO_LONG,
+    LONGEST_TEXT,
+    MISSING_TIME,
+    NO_FEATURES,
+    REASONS,
+    Rejects,
+)
+from stream_detect.events.texts import read_texts
+
+EPOCH_UNITS = {"s": 6, "ms": 3, "us": 0, "ns": -3}  # as powers of ten of a microsecond
+NO_REJECTS = Rejects(np.empty(0, np.int64), [])
+PLACEHOLDER = re.compile(r"[-+#]?(nan|inf|infinity|null|none|nil|n/?a|\\n|[-?.]*)", re.IGNORECASE)
+MOST_EXAMINED = 8  # texts that are no number, for each column and batch
+
+
+@dataclass(frozen=True)
+class Decoded:
+    batch: Batch
+    rejects: Rejects
+
+
+class Columns:
+    """Reads cells whose columns are `fields.paths`, and remembers what users should hear of."""
+
+    def __init__(self, fields: Fields, decimal_mark: str = ".") -> None:
+        self.fields = fields
+        self.unseen = set(fields.paths)  # no record has had these yet
+        self.unread: dict[
+            str, tuple[int, str]
+        ] = {}  # a number's first offset and text that is none
+        self.bad_time: tuple[int, str] | None = None  # the first, likewise
+        self._point = ord(decimal_mark)
+        self._column = {path: column for column, path in enumerate(fields.paths)}
+        self._keys = np.array([self._column[path] for path in fields.keys], np.int64)
+        self._needed = np.array([self._column[path] for path in fields.needed], np.int64)
+        self._time = -1 if fields.time is None else self._column[fields.time]
+
+    def read(
+        self, cells: Cells, offsets: Ints, partition: int = 0, times: Ints | None = None
+    ) -> Decoded:
+        """`times` serve if no time field is set. Without either, events have no time."""
+        timed = self._time >= 0 or times is not None
+        if self._time >= 0:
+            times = self._times(cells)
+        elif times is None:
+            times = np.full(len(offsets), NO_TIME)
+        if self.unseen:
+            self._note_seen(cells)
+        table, reasons = cells.table, cells.reasons
+        rejected = _screen(table, timed, self._time, times, self._keys, self._needed, reasons)
+        rejects = self._rejects(cells, offsets) if rejected else NO_REJECTS
+        if rejected:
+            usable = np.flatnonzero(reasons == 0)
+            cells = Cells(cells.data, table.take(usable, axis=0), reasons[usable])
+            offsets, times = offsets[usable], times[usable]
+        numbers = dict(zip(self.fields.numbers, self._numbers(cells, offsets), strict=True))
+        texts = {path: read_texts(cells, self._column[path]) for path in self.fields.texts}
+        partitions = np.empty_like(offsets)
+        partitions.fill(partition)
+        return Decoded(Batch(partitions, offsets, times, numbers, texts), rejects)
+
+    def _note_seen(self, cells: Cells) -> None:
+        for path in list(self.unseen):
+            if cells.table[:, self._column[path], KIND].any():
+                self.unseen.remove(path)
+
+    def _rejects(self, cells: Cells, offsets: Ints) -> Rejects:
+        rows = np.flatnonzero(cells.reasons)
+        reasons = [REASONS[code - 1] for code in cells.reasons[rows].tolist()]
+        if self.bad_time is None and "bad_time" in reasons:
+            row = rows[reasons.index("bad_time")]
+            one = Cells(cells.data, cells.table[row : row + 1], cells.reasons)
+            self.bad_time = int(offsets[row]), (read_texts(one, self._time)[0] or "")[:60]
+        return Rejects(rows, reasons)
+
+    def _times(self, cells: Cells) -> Ints:
+        form = self.fields.time_format
+        if form and form not in EPOCH_UNITS:
+            from stream_detect.events.patterns import parse_times  # polars is slow to import
+
+            times = parse_times(read_texts(cells, self._time), form)
+            typed = cells.table[:, self._time, KIND] == INSTANT
+            times[typed] = cells.table[typed, self._time, START]
+            return times
+        times = np.empty(len(cells.table), np.int64)
+        unit = EPOCH_UNITS[form] if form else scalars.BY_SIZE
+        scalars.read_times(cells.data, cells.table, self._time, self._point, unit, times)
+        return times
+
+    def _numbers(self, cells: Cells, offsets: Ints) -> Floats:
+        numbers = np.empty((len(self.fields.numbers), len(offsets)))
+        if len(numbers) and scalars.read_numbers(cells.data, cells.table, self._point, numbers):
+            for column, values in enumerate(numbers):
+                unread = np.flatnonzero(values == scalars.UNREAD)
+                for row in np.flatnonzero(values == scalars.HARD).tolist():
+                    values[row] = _hard_number(cells, row, column)
+                values[unread] = np.nan
+                self._note_unread(cells, column, unread[:MOST_EXAMINED], offsets)
+        return numbers
+
+    def _note_unread(self, cells: Cells, column: int, rows: Ints, offsets: Ints) -> None:
+        path = self.fields.numbers[column]
+        for row in () if path in self.unread else rows.tolist():
+            text = cells.span(row, column)[:60].decode(errors="replace").strip()
+            if not PLACEHOLDER.fullmatch(text):
+                self.unread[path] = int(offsets[row]), text
+                return
+
+
+def _hard_number(cells: Cells, row: int, column: int) -> float:
+    kind, start, end = cells.table[row, column].tolist()
+    if kind == DECIMAL:
+        return float(f"{start}e{-end}")
+    value = float(cells.span(row, column).replace(b",", b".").strip(bytes(range(33))))
+    return value if math.isfinite(value) else math.nan
+
+
+@kernel
+def _screen(
+    table: Ints, timed: bool, time: int, times: Ints, keys: Ints, needed: Ints, reasons: Ints
+) -> int:
+    """Add the reasons that do not depend on the format, and count the rejects."""
+    rejected = 0
+    for row in range(len(reasons)):
+        reason = NO_FEATURES if len(needed) else 0
+        for column in needed:
+            if table[row, column, KIND]:
+                reason = 0
+                break
+        for column in keys:
+            is_span = NULL < table[row, column, KIND] <= COMPOUND
+            if is_span and table[row, column, END] - table[row, column, START] > LONGEST_TEXT:
+                reason = KEY_TOO_LONG
+        if timed and times[row] == NO_TIME:
+            reason = MISSING_TIME if time < 0 or table[row, time, KIND] <= NULL else BAD_TIME
+        if not reasons[row]:
+            reasons[row] = reason
+        rejected += reasons[row] != 0
+    return rejected

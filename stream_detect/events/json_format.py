@@ -1,0 +1,65 @@
+"""JSON records to cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_detect.arrays import Bytes, Ints
+from stream_detect.events import json_scan
+from stream_detect.events.cells import Cells
+from stream_detect.events.rejects import DEEPEST_NESTING
+
+ESCAPE_GROWTH = 6  # one byte of a name may be written as \u0041
+
+
+class JsonFormat:
+    """Finds `a.b` as a nested member, or as a member whose name holds the dot.
+
+    A path of None keeps a column empty for someone else to fill.
+    """
+
+    def __init__(self, paths: Sequence[str | None]) -> None:
+        self._columns = len(paths)
+        steps = _steps(paths)
+        names = [name for _, name in steps]
+        self._names = np.frombuffer(b"".join(names), np.uint8)
+        self._edges = np.zeros((len(steps) + 1, json_scan.TAKEN_TO + 1), np.int64)
+        self._buckets = np.zeros(8 << len(steps).bit_length(), np.int64)
+        offset = 0
+        for edge, ((parent, name), (child, column)) in enumerate(steps.items(), start=1):
+            self._edges[edge, : json_scan.TAKEN_BY] = parent, offset, len(name), child, column
+            self._buckets[self._free_bucket(parent, name)] = edge
+            offset += len(name)
+        self._stack = np.zeros((DEEPEST_NESTING, 3), np.int64)
+        self._scratch = np.zeros(ESCAPE_GROWTH * max(map(len, names), default=0), np.uint8)
+
+    def cells(self, data: Bytes, starts: Ints, ends: Ints) -> Cells:
+        cells = Cells.blank(data, len(starts), self._columns)
+        lookup = (self._edges, self._buckets, self._names, self._stack, self._scratch)
+        if not json_scan.find_cells(cells.data, starts, ends, *lookup, cells.table, cells.reasons):
+            return cells
+        copy = data.copy()  # a rejected record's payload must stay as it came
+        json_scan.unescape_cells(cells.data, copy, cells.table)
+        return cells.over(copy)
+
+    def _free_bucket(self, bucket: int, name: bytes) -> int:
+        for byte in name:
+            bucket = bucket * 31 + byte
+        while self._buckets[bucket % len(self._buckets)]:
+            bucket += 1
+        return bucket % len(self._buckets)
+
+
+def _steps(paths: Sequence[str | None]) -> dict[tuple[int, bytes], tuple[int, int]]:
+    """From a prefix and a name, to the longer prefix if it leads further, and its column if any."""
+    columns = {tuple(path.split(".")): at for at, path in enumerate(paths) if path is not None}
+    inner = dict.fromkeys(path[:length] for path in columns for length in range(len(path)))
+    prefixes = {prefix: number for number, prefix in enumerate(inner, start=json_scan.ROOT)}
+    return {
+        (prefixes[target[:cut]], ".".join(target[cut:]).encode(errors="surrogateescape")): (
+            prefixes.get(target, json_scan.NOWHERE),
+            columns.get(target, -1),
+        )
+        for target in (*prefixes, *columns)
+        for cut in range(len(target))
+    }

@@ -1,0 +1,382 @@
+"""The JSON kernel: it validates each record alone, and notes where the wanted paths are.
+
+It accepts what Python's `json` accepts, and like it keeps the last of two members with one name.
+Helpers return the position after what they skipped, or minus the code of a reason to reject.
+"""
+
+import numpy as np
+
+from stream_detect.arrays import Bytes, Ints
+from stream_detect.compiled import helper, kernel
+from stream_detect.events.cells import BARE, COMPOUND, END, ESCAPED, KIND, NULL, START, TEXT
+from stream_detect.events.rejects import (
+    DEEPEST_NESTING,
+    INVALID_UTF8,
+    LARGEST_RECORD,
+    MALFORMED,
+    NOT_AN_OBJECT,
+    TOMBSTONE,
+    TOO_DEEP,
+    TOO_LARGE,
+    TRUNCATED,
+)
+
+# An edge is a member's name that leads from one prefix of a wanted path to a longer one. Row 0 is
+# no edge. The last three columns are scratch: the latest record to take the edge, and its value.
+PARENT, NAME, LENGTH, CHILD, COLUMN, TAKEN_BY, TAKEN_FROM, TAKEN_TO = range(8)
+NOWHERE, ROOT = 0, 1  # prefixes
+
+QUOTE, BACKSLASH, COLON, COMMA, MINUS, PLUS, POINT, ZERO = b'"\\:,-+.0'
+OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, LETTER_E, LETTER_U = b"{}[]eu"
+ONES = np.uint64(0x0101010101010101)
+HIGH_BITS = np.uint64(0x8080808080808080)
+REGISTRY_PREFIX = 5  # a zero byte and a schema's id
+
+UNESCAPED = np.zeros(256, np.uint8)
+UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+HEX_DIGITS = np.full(256, -1 << 20, np.int64)
+HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+# By first byte: each word that may stand as a value, and the kind of its cell.
+WORDS = np.zeros((256, 9), np.uint8)
+WORD_KINDS = np.full(256, NULL, np.uint8)
+WORD_KINDS[list(b"tf")] = BARE
+for _word in (b"true", b"false", b"null", b"NaN", b"Infinity"):
+    WORDS[_word[0], : len(_word)] = list(_word)
+
+
+@kernel
+def find_cells(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    edges: Ints,
+    buckets: Ints,
+    names: Bytes,
+    stack: Ints,
+    scratch: Bytes,
+    table: Ints,
+    reasons: Ints,
+) -> int:
+    """Fill `table` and `reasons`. Returns how many of the cells are ESCAPED."""
+    escaped = 0
+    for edge in range(len(edges)):
+        edges[edge, TAKEN_BY] = -1
+    for row in range(len(starts)):
+        at, end = starts[row], ends[row]
+        if at < 0 or end - at > LARGEST_RECORD:
+            reasons[row] = TOMBSTONE if at < 0 else TOO_LARGE
+            continue
+        at = _skip_space(data, _skip_prefix(data, at, end), end)
+        is_object = _peek(data, at, end) == OPEN_OBJECT
+        # The innermost open container: its closing byte, the prefix that it stands for, and the
+        # edge that led to it. Those around it are on the stack.
+        depth = closer = prefix = entrance = np.int64(0)
+        while at >= 0:
+            edge = np.int64(0)
+            if closer == CLOSE_OBJECT:
+                name = at + 1
+                at, has_escapes = _skip_string(data, at, end)
+                if at >= 0 and prefix != NOWHERE:
+                    edge = _edge(data, name, at - 1, has_escapes, prefix, edges, buckets, names, scratch)  # fmt: skip # noqa: E501
+                at = _skip_colon(data, at, end)
+                if at < 0:
+                    break
+                if edge:
+                    _take(edges, edge, row, at, table)
+
+            byte = _peek(data, at, end)
+            if byte == OPEN_OBJECT or byte == OPEN_ARRAY:  # noqa: SIM109
+                if depth == DEEPEST_NESTING:
+                    at = -TOO_DEEP
+                    break
+                stack[depth, 0], stack[depth, 1], stack[depth, 2] = closer, prefix, entrance
+                closer, prefix, entrance = byte + 2, edges[edge, CHILD] if depth else ROOT, edge
+                depth += 1
+                at = _skip_space(data, at + 1, end)
+                if _peek(data, at, end) != closer:
+                    continue
+            else:
+                start = at
+                at, kind = _skip_scalar(data, at, end)
+                if edge and at >= 0:
+                    quotes = np.int64(byte == QUOTE)
+                    _note(edges, edge, kind, start + quotes, at - quotes, table, row)
+                    escaped += kind == ESCAPED
+
+            while at >= 0 and depth:
+                at = _skip_space(data, at, end)
+                byte = _peek(data, at, end)
+                if byte == COMMA:
+                    at = _skip_space(data, at + 1, end)
+                    break
+                at = at + 1 if byte == closer else _unexpected(data, at, end)
+                if entrance:
+                    _note(edges, entrance, np.int64(COMPOUND), edges[entrance, TAKEN_FROM], at, table, row)  # fmt: skip # noqa: E501
+                depth -= 1
+                closer, prefix, entrance = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+            if not depth:
+                break
+        if at >= 0 and _skip_space(data, at, end) < end:
+            at = -MALFORMED
+        reasons[row] = -at if at < 0 else 0 if is_object else NOT_AN_OBJECT
+    return escaped
+
+
+@kernel
+def unescape_cells(data: Bytes, copy: Bytes, table: Ints) -> None:
+    """Turn ESCAPED cells into TEXT in a copy of the buffer. Text only ever gets shorter."""
+    for row in range(table.shape[0]):
+        for column in range(table.shape[1]):
+            if table[row, column, KIND] == ESCAPED:
+                start, end = table[row, column, START], table[row, column, END]
+                table[row, column, END] = _unescape(data, start, end, copy, start)
+                table[row, column, KIND] = TEXT
+
+
+@helper
+def _take(edges: Ints, edge: int, row: int, at: int, table: Ints) -> None:
+    """Begin a member's value, dropping what was found inside an earlier member of that name."""
+    if edges[edge, TAKEN_BY] == row:
+        for column in range(table.shape[1]):
+            if edges[edge, TAKEN_FROM] <= table[row, column, START] < edges[edge, TAKEN_TO]:
+                table[row, column, KIND] = 0
+    edges[edge, TAKEN_BY] = row
+    edges[edge, TAKEN_FROM] = at
+
+
+@helper
+def _note(edges: Ints, edge: int, kind: int, start: int, end: int, table: Ints, row: int) -> None:
+    edges[np.uint64(edge), TAKEN_TO] = end
+    column = edges[np.uint64(edge), COLUMN]
+    if column >= 0:
+        table[np.uint64(row), np.uint64(column), KIND] = kind
+        table[np.uint64(row), np.uint64(column), START] = start
+        table[np.uint64(row), np.uint64(column), END] = end
+
+
+@helper
+def _edge(
+    data: Bytes,
+    start: int,
+    end: int,
+    has_escapes: bool,
+    prefix: int,
+    edges: Ints,
+    buckets: Ints,
+    names: Bytes,
+    scratch: Bytes,
+) -> int:
+    """The edge with this name from this prefix, or 0."""
+    if end - start > len(scratch):
+        return 0
+    length = _unescape(data, start, end, scratch, np.int64(0)) if has_escapes else end - start
+    bucket = prefix
+    for at in range(length):
+        bucket = bucket * 31 + (scratch[at] if has_escapes else data[np.uint64(start + at)])
+    while True:
+        edge = np.uint64(buckets[np.uint64(bucket & (len(buckets) - 1))])
+        if not edge:
+            return 0
+        if edges[edge, PARENT] == prefix and edges[edge, LENGTH] == length:
+            at, name = 0, edges[edge, NAME]
+            while at < length and names[np.uint64(name + at)] == (
+                scratch[at] if has_escapes else data[np.uint64(start + at)]
+            ):
+                at += 1
+            if at == length:
+                return np.int64(edge)  # type: ignore[return-value]
+        bucket += 1
+
+
+@helper
+def _peek(data: Bytes, at: int, end: int) -> int:
+    """A byte, or beyond the end 0, which is valid nowhere. Unsigned indexes skip a sign test."""
+    return int(np.int64(data[np.uint64(at)])) if at < end else 0
+
+
+@helper
+def _unexpected(data: Bytes, at: int, end: int) -> int:
+    if at >= end:
+        return -TRUNCATED
+    return -INVALID_UTF8 if data[at] >= 0xF5 else -MALFORMED
+
+
+@helper
+def _skip_prefix(data: Bytes, at: int, end: int) -> int:
+    """Pass a Schema Registry prefix or a byte order mark."""
+    if end - at > REGISTRY_PREFIX and data[at] == 0:
+        return at + REGISTRY_PREFIX
+    if end - at >= 3 and data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF:
+        return at + 3
+    return at
+
+
+@helper
+def _skip_space(data: Bytes, at: int, end: int) -> int:
+    while True:
+        byte = _peek(data, at, end)
+        if byte > 0x20 or not (1 << 0x20 | 1 << 0x0D | 1 << 0x0A | 1 << 0x09) >> byte & 1:
+            return at
+        at += 1
+
+
+@helper
+def _skip_colon(data: Bytes, at: int, end: int) -> int:
+    if at < 0:
+        return at
+    at = _skip_space(data, at, end)
+    if _peek(data, at, end) != COLON:
+        return _unexpected(data, at, end)
+    return _skip_space(data, at + 1, end)
+
+
+@helper
+def _skip_scalar(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Also returns the kind of cell that the value makes."""
+    byte = _peek(data, at, end)
+    if byte == QUOTE:
+        at, has_escapes = _skip_string(data, at, end)
+        return at, ESCAPED if has_escapes else TEXT
+    if byte == MINUS:
+        at += 1
+        byte = _peek(data, at, end)
+        if not WORDS[byte, 7]:  # only Infinity is that long, and only it may have a sign
+            return _skip_number(data, at, end), BARE
+    if not WORDS[byte, 0]:
+        return _skip_number(data, at, end), BARE
+    length = 1
+    while WORDS[byte, length]:
+        if _peek(data, at + length, end) != WORDS[byte, length]:
+            return _unexpected(data, at + length, end), NULL
+        length += 1
+    return at + length, WORD_KINDS[byte] + 0
+
+
+@helper
+def _skip_number(data: Bytes, at: int, end: int) -> int:
+    at = at + 1 if _peek(data, at, end) == ZERO else _skip_digits(data, at, end)
+    if at >= 0 and _peek(data, at, end) == POINT:
+        at = _skip_digits(data, at + 1, end)
+    if at >= 0 and _peek(data, at, end) | 0x20 == LETTER_E:
+        sign = _peek(data, at + 1, end)
+        at = _skip_digits(data, at + 1 + (sign == PLUS) + (sign == MINUS), end)
+    return at
+
+
+@helper
+def _skip_digits(data: Bytes, start: int, end: int) -> int:
+    at = start
+    while at + 8 <= end:
+        word = _word_at(data, at) ^ ONES * np.uint64(ZERO)
+        others = (word + ONES * np.uint64(0x80 - 10) | word) & HIGH_BITS
+        if others:
+            at += _first_marked(others)
+            break
+        at += 8
+    while ZERO <= _peek(data, at, end) <= ZERO + 9:
+        at += 1
+    return at if at > start else _unexpected(data, at, end)
+
+
+@helper
+def _skip_string(data: Bytes, at: int, end: int) -> tuple[int, bool]:
+    """Also returns whether the string has escapes."""
+    if _peek(data, at, end) != QUOTE:
+        return _unexpected(data, at, end), False
+    at += 1
+    has_escapes = False
+    while at >= 0:
+        while at + 8 <= end:
+            word = _word_at(data, at)
+            quotes = (word ^ ONES * np.uint64(QUOTE)) - ONES
+            backslashes = (word ^ ONES * np.uint64(BACKSLASH)) - ONES
+            special = (quotes | backslashes | word - ONES * np.uint64(0x20) | word) & HIGH_BITS
+            if special:
+                at += _first_marked(special)
+                break
+            at += 8
+        byte = _peek(data, at, end)
+        if byte == QUOTE:
+            return at + 1, has_escapes
+        if byte == BACKSLASH:
+            has_escapes = True
+            at = _skip_escape(data, at + 1, end)
+        elif byte >= 0x80:
+            at = _skip_character(data, at, end)
+        else:
+            at = at + 1 if byte >= 0x20 else _unexpected(data, at, end)
+    return at, False
+
+
+@helper
+def _word_at(data: Bytes, at: int) -> np.uint64:
+    """Eight bytes, the first lowest. The compiler makes one load of this."""
+    word = np.uint64(0)
+    for byte in range(8):
+        word |= np.uint64(data[np.uint64(at + byte)]) << np.uint64(8 * byte)
+    return word
+
+
+@helper
+def _first_marked(marks: np.uint64) -> int:
+    """The position of the lowest byte whose high bit is set."""
+    lowest = (marks & ~marks + np.uint64(1)) >> np.uint64(7)
+    return int(np.int64(lowest * np.uint64(0x0001020304050607) >> np.uint64(56)))
+
+
+@helper
+def _skip_escape(data: Bytes, at: int, end: int) -> int:
+    if _peek(data, at, end) != LETTER_U:
+        return at + 1 if UNESCAPED[_peek(data, at, end)] else _unexpected(data, at, end)
+    if at + 5 > end:
+        return -TRUNCATED
+    return at + 5 if _code_unit(data, at + 1) >= 0 else -MALFORMED
+
+
+@helper
+def _skip_character(data: Bytes, at: int, end: int) -> int:
+    """One character of several bytes: in its shortest form, and no surrogate."""
+    lead = _peek(data, at, end)
+    if not 0xC2 <= lead <= 0xF4:
+        return -INVALID_UTF8
+    low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+    high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+    after = at + 2 + (lead >= 0xE0) + (lead >= 0xF0)
+    for following in range(at + 1, after):
+        if not low <= _peek(data, following, end) <= high:
+            return -INVALID_UTF8 if following < end else -TRUNCATED
+        low, high = 0x80, 0xBF
+    return after
+
+
+@helper
+def _code_unit(data: Bytes, at: int) -> int:
+    """Four hexadecimal digits; negative if they are not."""
+    unit = 0
+    for digit in range(at, at + 4):
+        unit = unit * 16 + HEX_DIGITS[data[digit]]
+    return unit
+
+
+@helper
+def _unescape(data: Bytes, at: int, end: int, out: Bytes, written: int) -> int:
+    """Write a valid string's text from `out[written]` on, and return where it ends."""
+    while at < end:
+        if data[at] != BACKSLASH or data[at + 1] != LETTER_U:
+            out[written] = UNESCAPED[data[at + 1]] if data[at] == BACKSLASH else data[at]
+            at += 1 + (data[at] == BACKSLASH)
+            written += 1
+            continue
+        point = _code_unit(data, at + 2)
+        at += 6
+        if point >> 10 == 0x36 and at < end and data[at] == BACKSLASH and data[at + 1] == LETTER_U:
+            second = _code_unit(data, at + 2)
+            if second >> 10 == 0x37:
+                point = 0x10000 + ((point & 0x3FF) << 10 | second & 0x3FF)
+                at += 6
+        following = 0 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
+        out[written] = (0xF80 >> following & 0xF0 if following else 0) | point >> 6 * following
+        for byte in range(1, following + 1):
+            out[written + byte] = 0x80 | point >> 6 * (following - byte) & 0x3F
+        written += following + 1
+    return written

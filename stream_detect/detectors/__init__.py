@@ -12,6 +12,7 @@ from stream_detect.detectors.level import Level
 from stream_detect.detectors.mahalanobis import Mahalanobis
 from stream_detect.detectors.neighbours import Density, Knn, Radius
 from stream_detect.detectors.novelty import Novelty
+from stream_detect.detectors.rare import Rare
 from stream_detect.detectors.shape import Shape
 from stream_detect.detectors.zscore import ZScore
 from stream_detect.errors import UserError
@@ -23,6 +24,7 @@ DETECTORS: dict[str, type[Detector]] = {
     "density": Density,
     "radius": Radius,
     "kmeans": KMeans,
+    "rare": Rare,
     "shape": Shape,
     "level": Level,
     "novelty": Novelty,

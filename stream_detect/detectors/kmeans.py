@@ -10,72 +10,101 @@ from stream_detect.compiled import helper, kernel
 from stream_detect.detectors.base import Detector, Events, Findings, Layout
 from stream_detect.state import State
 
-WEIGHT, MEDIAN, BATCH_WEIGHT = range(3)
+WEIGHT, MEDIAN, JOINED = range(3)  # of a cluster; a weight of 0 marks a free centre
 SEEN, DOUBTED = range(2)
 MEMORY = 2048  # events
+MEDIAN_STEP = 0.01
 DOUBTFUL = 3.0  # median distances from the nearest centre
-BLUR = 0.05  # keeps scores finite among duplicates; in deviations
+BELONGS = 0.04  # the share of events that founds a cluster; it dissolves below half of that
+BLUR = 0.25  # deviations added to each distance, or the tightest cluster would own the tail
+
+Clusters = Annotated[int, Meta(ge=1, le=256)]
 
 
 class KMeans(Detector, frozen=True):
     """Distance to the nearest centre over that cluster's median distance.
 
     Doubtful points wait in a set of `waiting`. Each mini-batch step tests them again: they join a
-    cluster that has moved their way, and found one if half of the set lies together.
+    cluster that has moved their way, and found one if they lie together and keep coming.
+    Several values of `k` give the geometric mean of their scores.
     """
 
-    k: Annotated[int, Meta(ge=1, le=256)] = 8
-    batch: Annotated[int, Meta(ge=1, le=4096)] = 32
-    waiting: Annotated[int, Meta(ge=2, le=256)] = 16
+    k: Clusters | Annotated[tuple[Clusters, ...], Meta(min_length=1, max_length=8)] = 8
+    batch: Annotated[int, Meta(ge=1, le=1024)] = 32
+    waiting: Annotated[int, Meta(ge=4, le=256)] = 16
     relative: bool = True
 
+    @property
+    def _sizes(self) -> list[int]:
+        return [self.k] if isinstance(self.k, int) else sorted(set(self.k))
+
     def declare(self, state: State, layout: Layout) -> None:
-        models, label = state.models, self.label
-        models.declare(f"{label}.centres", (self.k, layout.features), np.float32)
-        models.declare(f"{label}.sums", (self.k, layout.features), np.float32)
-        models.declare(f"{label}.clusters", (self.k, 3), np.float32)
-        models.declare(f"{label}.doubtful", (self.waiting, layout.features), np.float32)
-        models.declare(f"{label}.counters", (2,), np.int64)
+        for k in self._sizes:
+            models, label = state.models, f"{self.label}.{k}"
+            models.declare(f"{label}.centres", (k, layout.features), np.float32)
+            models.declare(f"{label}.pulls", (k, layout.features), np.float32)
+            models.declare(f"{label}.clusters", (k, 3), np.float32)
+            models.declare(f"{label}.doubtful", (self.waiting, layout.features), np.float32)
+            models.declare(f"{label}.arrivals", (self.waiting,), np.int64)
+            models.declare(f"{label}.counters", (2,), np.int64)
 
     def score(self, state: State, events: Events) -> Findings:
-        models, label = state.models, self.label
-        raw, expected = np.full(len(events), np.nan), np.zeros_like(events.points)
-        _cluster(
-            models[f"{label}.centres"],
-            models[f"{label}.sums"],
-            models[f"{label}.clusters"],
-            models[f"{label}.doubtful"],
-            models[f"{label}.counters"],
-            events.models,
-            events.points,
-            events.present,
-            events.learn & events.usual,
-            self.batch,
-            self.relative,
-            np.ones(events.points.shape[1], np.bool_),
-            raw,
-            expected,
-        )
-        return Findings(raw, expected)
+        sizes, models = self._sizes, state.models
+        raw, expected = np.ones(len(events)), np.zeros_like(events.points)
+        for k in sizes:
+            label = f"{self.label}.{k}"
+            _cluster(
+                models[f"{label}.centres"],
+                models[f"{label}.pulls"],
+                models[f"{label}.clusters"],
+                models[f"{label}.doubtful"],
+                models[f"{label}.arrivals"],
+                models[f"{label}.counters"],
+                events.models,
+                events.points,
+                events.present,
+                events.learn & events.usual,
+                self.batch,
+                self.relative,
+                np.empty(events.points.shape[1], np.float32),
+                raw,
+                expected,
+            )
+        return Findings(raw if len(sizes) == 1 else raw ** (1 / len(sizes)), expected)
 
 
 @helper
-def _square(one: Singles, other: Singles, present: Bools) -> float:
-    square = 0.0
+def _square(one: Singles, other: Singles) -> float:
+    square = np.float32(0)
     for feature in range(len(one)):
-        gap = (one[feature] - other[feature]) * present[feature]
+        gap = one[feature] - other[feature]
         square += gap * gap
-    return square
+    return float(square)
 
 
 @helper
-def _nearest(centres: Array, clusters: Array, point: Singles, present: Bools) -> tuple[int, float]:
+def _nearest(centres: Singles, clusters: Singles, point: Singles) -> tuple[int, float]:
     nearest, least = 0, np.inf
     for cluster in range(len(centres)):
-        square = _square(centres[cluster], point, present)
-        if square < least and clusters[cluster, WEIGHT] > 0:
-            nearest, least = cluster, square
+        square = _square(centres[cluster], point) if clusters[cluster, WEIGHT] else np.inf
+        nearest = cluster if square < least else nearest
+        least = min(least, square)
     return nearest, np.sqrt(least) + BLUR
+
+
+@helper
+def _complete(centres: Singles, clusters: Singles, present: Bools, point: Singles) -> None:
+    """Give a point's missing features the values of the centre nearest by the others."""
+    nearest, least = 0, np.inf
+    for cluster in range(len(centres)):
+        square = 0.0
+        for feature in range(len(point)):
+            square += (centres[cluster, feature] - point[feature]) ** 2 * present[feature]
+        if square < least and clusters[cluster, WEIGHT]:
+            nearest, least = cluster, square
+    for feature in range(len(point)):
+        if not present[feature]:
+            point[feature] = centres[nearest, feature]
 
 
 @helper
@@ -84,12 +113,111 @@ def _copy(source: Singles, target: Singles) -> None:
         target[feature] = source[feature]
 
 
+@helper
+def _join(centre: Singles, pull: Singles, cluster: Singles, point: Singles) -> None:
+    cluster[JOINED] += 1
+    for feature in range(len(point)):
+        pull[feature] += point[feature] - centre[feature]
+
+
+@helper
+def _move(centres: Singles, pulls: Singles, clusters: Singles, kept: float) -> float:
+    """Move each centre towards the points that joined it, and dissolve the clusters that faded."""
+    total = 0.0
+    for index in range(len(centres)):
+        cluster = clusters[index]
+        cluster[WEIGHT], cluster[JOINED] = cluster[WEIGHT] * kept + cluster[JOINED], 0
+        total += cluster[WEIGHT]
+        for feature in range(centres.shape[1]):
+            centres[index, feature] += pulls[index, feature] / max(cluster[WEIGHT], 1.0)
+            pulls[index, feature] = 0
+    for index in range(len(centres)):
+        if clusters[index, WEIGHT] < total * min(BELONGS / 2, 0.2 / len(centres)):
+            clusters[index, WEIGHT] = 0
+    return total
+
+
+@helper
+def _vacate(centres: Singles, clusters: Singles) -> int:
+    """Free the centre that is missed least, and hand its weight to its neighbour."""
+    leaver, heir, least = 0, 0, np.inf
+    for one in range(len(centres)):
+        if not clusters[one, WEIGHT]:
+            return one
+        for other in range(len(centres)):
+            loss = clusters[one, WEIGHT] * _square(centres[one], centres[other])
+            if loss < least and other != one:
+                leaver, heir, least = one, other, loss
+    clusters[heir, WEIGHT] += clusters[leaver, WEIGHT]
+    return leaver
+
+
+@helper
+def _company(
+    doubtful: Singles, arrivals: Ints, founder: Singles, reach: float, seen: int
+) -> tuple[float, float]:
+    """The share of events that fell near a doubtful point, and their mean distance from it."""
+    members, distances, first = 0, 0.0, seen
+    for place in range(len(doubtful)):
+        distance = np.sqrt(_square(doubtful[place], founder))
+        if arrivals[place] and distance <= reach:
+            members, distances = members + 1, distances + distance
+            first = min(first, arrivals[place])
+    if 2 * members < len(doubtful):
+        return 0.0, 0.0
+    return members / (seen - first + 1), distances / (members - 1)
+
+
+@helper
+def _step(
+    centres: Singles,
+    pulls: Singles,
+    clusters: Singles,
+    doubtful: Singles,
+    arrivals: Ints,
+    seen: int,
+    batch: int,
+) -> None:
+    """Retest the doubtful points, move the centres, and found a cluster if one has formed."""
+    newest, latest, reach = 0, 0, 0.0
+    for place in range(len(doubtful)):
+        if seen - arrivals[place] > len(doubtful) / BELONGS:
+            arrivals[place] = 0
+        if arrivals[place]:
+            nearest, distance = _nearest(centres, clusters, doubtful[place])
+            if distance <= DOUBTFUL * clusters[nearest, MEDIAN]:
+                _join(centres[nearest], pulls[nearest], clusters[nearest], doubtful[place])
+                arrivals[place] = 0
+            elif arrivals[place] > latest:
+                newest, latest, reach = place, arrivals[place], distance / 2
+    total = _move(centres, pulls, clusters, 1 - batch / MEMORY)
+    if latest and len(centres) > 1:
+        share, width = _company(doubtful, arrivals, doubtful[newest], reach, seen)
+        if share >= BELONGS:
+            vacant = _vacate(centres, clusters)
+            _copy(doubtful[newest], centres[vacant])
+            clusters[vacant, WEIGHT], clusters[vacant, MEDIAN] = share * total, width + BLUR
+
+
+@helper
+def _split(centres: Singles, clusters: Singles, parent: int, point: Singles) -> None:
+    """Put a free centre, if there is one, halfway from a cluster's centre to one of its points."""
+    for vacant in range(len(centres)):
+        if clusters[parent, WEIGHT] and not clusters[vacant, WEIGHT]:
+            clusters[parent, WEIGHT] /= 2
+            _copy(clusters[parent], clusters[vacant])
+            for feature in range(len(point)):
+                centres[vacant, feature] = (centres[parent, feature] + point[feature]) / 2
+            return
+
+
 @kernel
 def _cluster(
     all_centres: Array,
-    all_sums: Array,
+    all_pulls: Array,
     all_clusters: Array,
     all_doubtful: Array,
+    all_arrivals: Ints,
     counters: Ints,
     models: Ints,
     points: Singles,
@@ -97,40 +225,43 @@ def _cluster(
     learn: Bools,
     batch: int,
     relative: bool,
-    whole: Bools,
+    point: Singles,
     raw: Floats,
     expected: Singles,
 ) -> None:
     for event in range(len(models)):
-        model, point = models[event], points[event]
-        centres, sums, clusters = all_centres[model], all_sums[model], all_clusters[model]
-        doubtful, counter = all_doubtful[model], counters[model]
-        cluster, distance = _nearest(centres, clusters, point, present[event])
-        median = clusters[cluster, MEDIAN]
-        if counter[SEEN]:
-            raw[event] = distance / median if relative else distance
-            _copy(centres[cluster], expected[event])
+        model, whole = models[event], True
+        centres, clusters, counter = all_centres[model], all_clusters[model], counters[model]
+        if not counter[SEEN]:
+            # The first cluster lies on the baseline, so no unlucky first point can misplace it.
+            raw[event] = np.nan
+            if learn[event]:
+                clusters[0, WEIGHT], clusters[0, MEDIAN] = 1, np.sqrt(len(point))
+                counter[SEEN] = 1
+            continue
+        for feature in range(len(point)):
+            point[feature] = points[event, feature]
+            whole &= present[event, feature]
+        if not whole:
+            _complete(centres, clusters, present[event], point)
+        nearest, distance = _nearest(centres, clusters, point)
+        cluster, median = clusters[nearest], clusters[nearest, MEDIAN]
+        raw[event] *= distance / median if relative else distance
+        _copy(centres[nearest], expected[event])
         if not learn[event]:
             continue
         counter[SEEN] += 1
-        if counter[SEEN] <= len(centres):
-            cluster = counter[SEEN] - 1
-            _copy(point, centres[cluster])
-            clusters[cluster, WEIGHT], clusters[cluster, MEDIAN] = 1, 1
-            continue
-        step = max(0.02, 1 / (clusters[cluster, WEIGHT] + 4))
-        clusters[cluster, MEDIAN] *= 1 + step if distance > median else 1 / (1 + step)
+        step = max(MEDIAN_STEP, 1 / (cluster[WEIGHT] + cluster[JOINED] + 4))
+        cluster[MEDIAN] *= 1 + step * np.sign(distance - median)
         if distance <= DOUBTFUL * median:
-            clusters[cluster, BATCH_WEIGHT] += 1
-            for feature in range(len(point)):
-                sums[cluster, feature] += point[feature] - centres[cluster, feature]
+            _join(centres[nearest], all_pulls[model, nearest], cluster, point)
+        else:
+            place = counter[DOUBTED] % all_doubtful.shape[1]
+            counter[DOUBTED] += 1
+            _copy(point, all_doubtful[model, place])
+            all_arrivals[model, place] = counter[SEEN]
         if counter[SEEN] % batch == 0:
-            for cluster in range(len(centres)):
-                weight = (
-                    clusters[cluster, WEIGHT] * (1 - batch / MEMORY)
-                    + clusters[cluster, BATCH_WEIGHT]
-                )
-                clusters[cluster, WEIGHT], clusters[cluster, BATCH_WEIGHT] = max(weight, 1e-3), 0
-                for feature in range(len(point)):
-                    centres[cluster, feature] += sums[cluster, feature] / max(weight, 1.0)
-                    sums[cluster, feature] = 0
+            doubtful, arrivals = all_doubtful[model], all_arrivals[model]
+            _step(centres, all_pulls[model], clusters, doubtful, arrivals, counter[SEEN], batch)
+            if distance <= median:
+                _split(centres, clusters, nearest, point)

@@ -1,0 +1,169 @@
+"""Categorical outliers: how unlikely this value is for this key.
+
+Values are counted in tallies of fixed size: a small one for a young key, a larger one for a key
+with a model of its own, and one for the population, which counts a value when it is new to a key.
+"""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from msgspec import Meta
+
+from stream_detect.arrays import Array, Bools, Floats, Hashes, Ints, Singles
+from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import SHARED_MODEL, Cause, Detector, Events, Findings, Layout
+from stream_detect.state import State
+
+# A tally is rows of WAYS marks, then their counts. A mark is 24 bits of a value's hash, which a
+# single holds exactly, and it picks the row. A full row gives up its least count.
+WAYS = 8
+POPULATION_ROWS = 1024
+TOTAL, TOP, ONCE = range(3)  # events; the largest count; values that came once and not again
+REPEATS, NOVEL = range(2)  # young keys' events after their first; those with a new value
+MEMORY = 65536  # events, at which all counts fade
+ORDINARY = 0.25  # all chances above this score alike, so that no everyday value can alert
+FADE = 0.6  # leaves no count at exactly 1, which stands for a value seen once
+
+
+class Rare(Detector, frozen=True):
+    """Scores by the chance of a value at least this unusual, to the power of -1/8.
+
+    The chance of a new value is estimated from the values seen only once (Good-Turing), so it is
+    near 1 where values are always new, and falls for as long as a key keeps to those it has used.
+    """
+
+    cause: ClassVar[Cause] = "category"
+
+    size: Annotated[int, Meta(ge=WAYS, le=65536)] = 128
+
+    def declare(self, state: State, layout: Layout) -> None:
+        rows = {"keys": 1, "models": -(-self.size // WAYS), "shared": POPULATION_ROWS}
+        for name, table in state.tables.items():
+            shape = (layout.categories, rows[name], 2 * WAYS)
+            table.declare(f"{self.label}.tally", shape, np.float32)
+        state.keys.declare(f"{self.label}.summary", (layout.categories, 3), np.float32)
+        state.shared.declare(f"{self.label}.summary", (layout.categories, 3), np.float32)
+        state.shared.declare(f"{self.label}.novelty", (layout.categories, 2))
+
+    def score(self, state: State, events: Events) -> Findings:
+        label = self.label
+        raw, blame = np.empty(len(events)), np.zeros(events.categories.shape, np.float32)
+        _rate(
+            state.keys[f"{label}.tally"],
+            state.models[f"{label}.tally"],
+            state.keys[f"{label}.summary"],
+            state.shared[f"{label}.tally"][0],
+            state.shared[f"{label}.summary"][0],
+            state.shared[f"{label}.novelty"][0],
+            events.slots,
+            events.models,
+            events.categories,
+            events.learn,
+            raw,
+            blame,
+        )
+        return Findings(raw, blame=blame)
+
+
+@helper
+def _row(tally: Singles, mark: float) -> int:
+    return (int(mark) - 1) * len(tally) >> 24
+
+
+@helper
+def _count(tally: Singles, mark: float) -> float:
+    row, count = tally[_row(tally, mark)], 0.0
+    for way in range(WAYS):
+        count += row[WAYS + way] * (row[way] == mark)
+    return count
+
+
+@helper
+def _store(tally: Singles, mark: float, count: float) -> None:
+    row, chosen = tally[_row(tally, mark)], 0
+    for way in range(WAYS):
+        if row[way] == mark:
+            chosen = way
+            break
+        if row[WAYS + way] < row[WAYS + chosen]:
+            chosen = way
+    row[chosen], row[WAYS + chosen] = mark, count
+
+
+@helper
+def _learn(tally: Singles, summary: Singles, mark: float, count: float) -> None:
+    _store(tally, mark, count + 1)
+    summary[TOTAL] += 1
+    summary[TOP] = max(summary[TOP], count + 1)
+    summary[ONCE] += (count == 0) - (count == 1)
+    if summary[TOTAL] >= MEMORY:
+        for column in range(len(summary)):
+            summary[column] *= FADE
+        for row in range(len(tally)):
+            for way in range(WAYS):
+                tally[row, WAYS + way] *= FADE
+
+
+@helper
+def _move_out(small: Singles, large: Singles) -> None:
+    for way in range(WAYS):
+        if small[0, way]:
+            _store(large, small[0, way], small[0, WAYS + way])
+        small[0, way] = small[0, WAYS + way] = 0
+
+
+@helper
+def _chance(summary: Singles, count: float, prior_events: float) -> float:
+    """The chance of a new value, plus this one's count as a share of the commonest one's."""
+    if not summary[TOTAL]:
+        return 1.0
+    new = (summary[ONCE] + 0.5) / (summary[TOTAL] + prior_events)
+    return float(min(new + count / summary[TOP], 1.0))
+
+
+@kernel
+def _rate(
+    small_tallies: Array,
+    large_tallies: Array,
+    summaries: Array,
+    population_tallies: Array,
+    population_summaries: Singles,
+    novelties: Floats,
+    slots: Ints,
+    models: Ints,
+    categories: Hashes,
+    learn: Bools,
+    raw: Floats,
+    blame: Singles,
+) -> None:
+    for event in range(len(slots)):
+        slot, model, largest = slots[event], models[event], 0.0
+        young = model == SHARED_MODEL
+        for field in range(categories.shape[1]):
+            if not categories[event, field]:
+                continue
+            mixed = categories[event, field] * np.uint64(0x9E3779B97F4A7C15)
+            mark = float(mixed >> np.uint64(40)) + 1
+            small, summary = small_tallies[slot, field], summaries[slot, field]
+            tally = small if young else large_tallies[model, field]
+            count = _count(small if small[0, 0] else tally, mark)
+            novelty = novelties[field]
+            chance = _chance(summary, count, (novelty[REPEATS] + 1) / (novelty[NOVEL] + 1) / 2)
+            elsewhere = 0.0
+            if not count:
+                elsewhere = _count(population_tallies[field], mark)
+                chance *= _chance(population_summaries[field], elsewhere, 0.5)
+            unusual = 1 / np.sqrt(np.sqrt(np.sqrt(min(chance / ORDINARY, 1.0))))
+            blame[event, field], largest = unusual - 1, max(largest, unusual)
+            if not learn[event]:
+                continue
+            if young and summary[TOTAL]:
+                kept = 1 - 1 / MEMORY
+                novelty[REPEATS] = novelty[REPEATS] * kept + 1
+                novelty[NOVEL] = novelty[NOVEL] * kept + (count == 0)
+            if small[0, 0] and not young:
+                _move_out(small, tally)
+            _learn(tally, summary, mark, count)
+            if not count:
+                _learn(population_tallies[field], population_summaries[field], mark, elsewhere)
+        raw[event] = largest if largest else np.nan

@@ -1,0 +1,141 @@
+"""Every exported metric: its name, meaning and labels."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+
+from stream_detect.metrics.histogram import Histogram
+from stream_detect.metrics.totals import MonitorTotals, Totals
+
+Samples = Iterable[tuple[tuple[str, ...], float]]
+
+# The engine's name for a figure -> the metric's name and help.
+COUNTS = {
+    "events": ("events", "Events that the monitor took in"),
+    "scored": ("scored", "Events or windows that were given a score"),
+    "flagged": ("flagged", "Events or windows that were flagged"),
+    "suppressed": ("suppressed", "Events or windows beyond alpha that an alert rule held back"),
+    "filtered": ("filtered_events", "Events that the monitor's filter left out"),
+    "late": ("late_events", "Events that came after their window had closed"),
+    "stray": ("stray_events", "Events whose time was implausibly far ahead"),
+    "missing": ("missing_values", "Feature values that were absent or not a finite number"),
+    "evicted": ("evicted_keys", "Keys forgotten to stay under the memory cap"),
+    "expired": ("expired_keys", "Keys forgotten because they were idle"),
+}
+GAUGES = {
+    "keys": ("keys", "Keys being tracked"),
+    "warming": ("warming_keys", "Keys that have not yet sent enough to have a model of their own"),
+    "incidents": ("open_incidents", "Incidents that have fired and not yet resolved"),
+    "bytes": ("state_bytes", "Memory held by learned state"),
+}
+BAND = {
+    "value": "The value of the feature most at fault",
+    "expected": "The value that was expected",
+    "low": "The lower end of the normal range",
+    "high": "The upper end of the normal range",
+}
+
+
+@dataclass(frozen=True)
+class Families:
+    """Builds metrics that carry the prefix and the configuration's name."""
+
+    name: str
+
+    def counter(self, metric: str, help: str, labels: list[str], samples: Samples) -> Metric:
+        family = CounterMetricFamily(f"stream_detect_{metric}", help, labels=["name", *labels])
+        for values, number in samples:
+            family.add_metric([self.name, *values], number)
+        return family
+
+    def gauge(self, metric: str, help: str, labels: list[str], samples: Samples) -> Metric:
+        family = GaugeMetricFamily(f"stream_detect_{metric}", help, labels=["name", *labels])
+        for values, number in samples:
+            family.add_metric([self.name, *values], number)
+        return family
+
+    def histogram(
+        self, metric: str, help: str, labels: list[str], samples: dict[tuple[str, ...], Histogram]
+    ) -> Metric:
+        family = HistogramMetricFamily(f"stream_detect_{metric}", help, labels=["name", *labels])
+        for values, histogram in samples.items():
+            family.add_metric([self.name, *values], histogram.buckets(), histogram.total)
+        return family
+
+
+def families(totals: Totals, ready: bool) -> Iterator[Metric]:
+    make = Families(totals.name)
+    yield make.gauge("ready", "1 if /readyz answers ok", [], [((), ready)])
+    yield from _worker(make, totals)
+    yield from _monitors(make, totals)
+    yield from _worst(make, totals.monitors)
+
+
+def _worker(make: Families, totals: Totals) -> Iterator[Metric]:
+    for metric, help, number in [
+        ("records", "Records consumed and committed, rejects included", totals.records),
+        ("restarts", "Returns to the committed state after an error", totals.restarts),
+        ("snapshots", "Snapshots of a partition's state", totals.snapshots),
+        ("snapshot_bytes", "Bytes written to the state topic", totals.snapshot_bytes),
+        ("snapshot_seconds", "Time spent taking snapshots", totals.snapshot_seconds),
+    ]:
+        yield make.counter(metric, help, [], [((), number)])
+    rejects = [((reason,), count) for reason, count in totals.rejects.items()]
+    yield make.counter("rejects", "Records that could not be used", ["reason"], rejects)
+    lags = [((str(partition),), part.lag) for partition, part in totals.partitions.items()]
+    yield make.gauge("lag_records", "Records waiting in an owned partition", ["partition"], lags)
+    committed = [((), totals.committed_at)]
+    yield make.gauge("last_commit_timestamp_seconds", "When it last committed", [], committed)
+    help = "Time from a record's timestamp to its commit"
+    yield make.histogram("latency_seconds", help, [], {(): totals.latency})
+
+
+def _monitors(make: Families, totals: Totals) -> Iterator[Metric]:
+    monitors = totals.monitors
+
+    def reported(monitor: str, figure: str) -> list[float]:
+        engines = [part.gauges for part in totals.partitions.values() if monitor in part.gauges]
+        return [gauges[monitor][figure] for gauges in engines]
+
+    for figure, (metric, help) in COUNTS.items():
+        counts = [((name,), monitor.counts[figure]) for name, monitor in monitors.items()]
+        yield make.counter(metric, help, ["monitor"], counts)
+    for figure, (metric, help) in GAUGES.items():
+        sums = [((name,), sum(reported(name, figure))) for name in monitors]
+        yield make.gauge(metric, help, ["monitor"], sums)
+    alphas = [((name,), max(values)) for name in monitors if (values := reported(name, "alpha"))]
+    yield make.gauge("alpha", "The chance that a normal event is flagged", ["monitor"], alphas)
+    alerts = [
+        ((name, *labels), count)
+        for name, monitor in monitors.items()
+        for labels, count in monitor.alerts.items()
+    ]
+    yield make.counter("alerts", "Alerts committed", ["monitor", "kind", "status"], alerts)
+    scores: dict[tuple[str, ...], Histogram] = {
+        (name,): monitor.scores for name, monitor in monitors.items()
+    }
+    yield make.histogram("score", "Scores, as -log10 of the p-value", ["monitor"], scores)
+
+
+def _worst(make: Families, monitors: dict[str, MonitorTotals]) -> Iterator[Metric]:
+    labels = ["monitor", "seat", "key", "field"]
+    scores: list[tuple[tuple[str, ...], float]] = []
+    bands: list[tuple[tuple[str, ...], list[float]]] = []
+    for name, monitor in monitors.items():
+        for number, seat in monitor.worst.seats.items():
+            key = seat.reading.key if monitor.settings.export_keys else ""
+            field = "" if seat.feature is None else monitor.settings.feature_names[seat.feature]
+            values = (name, str(number), key, field)
+            scores.append((values, seat.reading.score))
+            if seat.feature is not None:
+                bands.append((values, seat.reading.bands[seat.feature]))
+    yield make.gauge("worst_score", "The recent score of one of the worst keys", labels, scores)
+    for index, (part, help) in enumerate(BAND.items()):
+        samples = [(values, band[index]) for values, band in bands]
+        yield make.gauge(f"worst_{part}", f"{help}, for one of the worst keys", labels, samples)

@@ -1,0 +1,58 @@
+"""`stream-detect tail`."""
+
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import click
+
+from stream_detect import config as configuration
+from stream_detect.cli.output import AlertPrinter
+from stream_detect.cli.stopping import stop_on_signal
+from stream_detect.errors import UserError
+from stream_detect.forward.tail import follow, history
+from stream_detect.forward.topic import AlertTopic
+from stream_detect.wording import suggestion
+
+
+@click.command()
+@click.argument("config_path", metavar="CONFIG")
+@click.option(
+    "-n",
+    "--last",
+    type=click.IntRange(0),
+    default=10,
+    show_default=True,
+    help="Earlier alerts to show.",
+)
+@click.option("--from-start", is_flag=True, help="Show every alert that the topic holds.")
+@click.option("--until-end", is_flag=True, help="Stop instead of waiting for new alerts.")
+@click.option("--monitor", help="Only this monitor's alerts.")
+@click.option("--key", help="Only this key's alerts.")
+def command(
+    config_path: str,
+    last: int,
+    from_start: bool,
+    until_end: bool,
+    monitor: str | None,
+    key: str | None,
+) -> None:
+    """Follow the alert topic: a table on a terminal, JSON Lines otherwise. Changes nothing."""
+    config = configuration.load(config_path)
+    names = [each.name for each in config.monitors]
+    if monitor is not None and monitor not in names:
+        raise UserError(f"there is no monitor {monitor!r}. {suggestion(monitor, names)}")
+
+    def wanted(alert: dict[str, Any]) -> bool:
+        return monitor in (None, alert["monitor"]) and key in (None, alert.get("key"))
+
+    printer = AlertPrinter()
+    with closing(AlertTopic(config, stop_on_signal())) as topic:
+        if not topic.open(wait=not until_end):
+            return
+        earlier = history(topic, None if from_start else last, wanted)
+        while some := list(islice(earlier, 500)):
+            printer.print(some)
+        if not until_end:
+            for alerts in follow(topic, wanted):
+                printer.print(alerts)

@@ -1,0 +1,162 @@
+"""Where alerts go: a webhook, or the replicas of an Alertmanager."""
+
+import logging
+import re
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from kafka import TopicPartition
+
+from stream_detect.engine.alerts import headers
+from stream_detect.errors import UserError
+from stream_detect.forward.endpoint import Endpoint, Unavailable
+from stream_detect.forward.topic import Entry
+
+log = logging.getLogger(__name__)
+
+# An incident whose monitor was reset or removed never resolves. This is Kafka's usual retention.
+LONGEST_INCIDENT_SECONDS = 7 * 86400
+# CloudEvents over HTTP percent-encodes all but these.
+HEADER_SAFE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in '"%')
+
+
+class Receiver:
+    """Sending must be safe to repeat. A receiver with no memory needs only `send`."""
+
+    batch_size = 1
+
+    def __init__(self, endpoints: list[Endpoint]) -> None:
+        self.endpoints = endpoints
+
+    def send(self, entries: list[Entry]) -> None:
+        raise NotImplementedError
+
+    def remember(self, entry: Entry) -> None:
+        """Take note of an alert that has been delivered, now or before a restart."""
+
+    def keep_alive(self) -> None:
+        """Repeat whatever the receiver would otherwise forget."""
+
+    def oldest_open(self) -> dict[TopicPartition, int]:
+        """The offsets from which alerts must be read again to rebuild what is remembered."""
+        return {}
+
+
+class Webhook(Receiver):
+    """One POST for each alert: the alert as it is on the topic, as a binary-mode CloudEvent."""
+
+    def send(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            named = {
+                name.replace("ce_", "ce-"): quote(value, safe=HEADER_SAFE)
+                for name, value in headers(entry.alert)
+                if name.startswith("ce_")
+            }
+            self.endpoints[0].post(entry.alert, named)
+
+
+@dataclass(frozen=True)
+class Incident:
+    firing: Entry
+    announced_at: float
+
+
+class Alertmanager(Receiver):
+    """Alertmanager resolves what it has not heard of for 5 minutes, so open incidents are resent.
+
+    It also never notifies of an alert that ends within its route's `group_wait`. A spike is over
+    sooner than that, so every incident stays active for at least `hold_seconds`.
+    """
+
+    batch_size = 500
+
+    def __init__(self, endpoints: list[Endpoint], name: str, hold_seconds: float) -> None:
+        super().__init__(endpoints)
+        self._name = name
+        self._hold_seconds = hold_seconds
+        self._open: dict[str, Incident] = {}
+
+    def send(self, entries: list[Entry]) -> None:
+        now = time.time()
+        new: dict[str, Incident] = {}
+        posts = {}
+        for entry in entries:
+            alert, name = entry.alert, entry.alert["incident"]
+            if alert["status"] == "firing":
+                new[name] = Incident(entry, now)
+                ends_at = None if _will_resolve(alert) else now + max(self._hold_seconds, 1)
+                posts[name] = self._postable(alert, now, ends_at)
+            elif known := new.get(name) or self._open.get(name):
+                ends_at = max(now, known.announced_at + self._hold_seconds)
+                posts[name] = self._postable(known.firing.alert, now, ends_at)
+                posts[name]["annotations"]["resolution"] = alert["summary"]
+            else:
+                posts[name] = self._postable(alert, now, now)
+        self._post(list(posts.values()))
+
+    def remember(self, entry: Entry) -> None:
+        if entry.alert["status"] != "firing":
+            self._open.pop(entry.alert["incident"], None)
+        elif _will_resolve(entry.alert):
+            self._open[entry.alert["incident"]] = Incident(entry, time.time())
+
+    def keep_alive(self) -> None:
+        now = time.time()
+        self._open = {
+            name: incident
+            for name, incident in self._open.items()
+            if now - incident.firing.written_at < LONGEST_INCIDENT_SECONDS
+        }
+        posts = [self._postable(each.firing.alert, now, None) for each in self._open.values()]
+        for start in range(0, len(posts), self.batch_size):
+            self._post(posts[start : start + self.batch_size])
+
+    def oldest_open(self) -> dict[TopicPartition, int]:
+        entries = [incident.firing for incident in self._open.values()]
+        return {e.partition: e.offset for e in sorted(entries, key=lambda e: -e.offset)}
+
+    def _postable(self, alert: dict[str, Any], now: float, ends_at: float | None) -> dict[str, Any]:
+        """Labels are an alert's identity, so whatever may change goes in the annotations."""
+        labels = {name: alert.get(name) for name in ("monitor", "kind", "key", "incident")}
+        labels |= {"alertname": f"StreamDetect{alert['kind'].title()}", "name": self._name}
+        notes = {name: alert.get(name) for name in ("summary", "score", "time")}
+        notes |= {f"include_{name}": value for name, value in alert.get("include", {}).items()}
+        notes |= {f"source_{name}": value for name, value in alert.get("source", {}).items()}
+        # The event's own time is not the start: it may be ahead of the end, which is refused.
+        post: dict[str, Any] = {"labels": _texts(labels), "annotations": _texts(notes)}
+        if ends_at is not None:
+            post |= {"startsAt": _rfc3339(now), "endsAt": _rfc3339(ends_at)}
+        return post
+
+    def _post(self, posts: list[dict[str, Any]]) -> None:
+        """Replicas do not pass alerts on to each other, but one that has them will notify."""
+        failures: list[Exception] = []
+        for endpoint in self.endpoints:
+            try:
+                endpoint.post(posts)
+            except (Unavailable, UserError) as failure:
+                failures.append(failure)
+        if len(failures) == len(self.endpoints):
+            raise next((each for each in failures if isinstance(each, Unavailable)), failures[0])
+        for each in failures:
+            log.warning("One replica did not take the alerts: %s", each)
+
+
+def _will_resolve(alert: dict[str, Any]) -> bool:
+    return bool(alert["incident"] != alert["id"])
+
+
+def _texts(values: dict[str, Any]) -> dict[str, str]:
+    """Alertmanager takes only text, under names made of letters, digits and underscores."""
+    return {
+        re.sub(r"[^A-Za-z0-9_]", "_", name): str(value)
+        for name, value in values.items()
+        if value not in (None, "")
+    }
+
+
+def _rfc3339(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,40 @@
+"""Alerts to send, and the commands that read them."""
+
+import json
+import signal
+
+from click.testing import CliRunner
+
+from stream_detect.cli import main
+
+
+def alert(incident, status="firing", **changes):
+    return {
+        "version": 1,
+        "id": f"{incident}-{status}",
+        "incident": incident,
+        "status": status,
+        "kind": "outlier",
+        "monitor": "load",
+        "key": f"host-{incident}",
+        "time": "2027-01-02T09:30:00.120Z",
+        "score": 6.2,
+        "summary": f"{incident} is {status}",
+        "source": {"topic": "metrics", "partition": 3, "offset": 18233},
+    } | changes
+
+
+def invoke(command, topic, *options, env=None):
+    """Run to the end of the topic, in this process, and leave its signal handlers as they were."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        arguments = [command, str(topic.config), "--until-end", *options]
+        return CliRunner().invoke(main, arguments, env=env, catch_exceptions=False)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def printed(result):
+    assert result.exit_code == 0, result.output
+    return [json.loads(line) for line in result.stdout.splitlines()]

@@ -1,0 +1,75 @@
+import json
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+
+class AlertTopic:
+    """An alert topic, written by an independent client, and a configuration that names it."""
+
+    def __init__(self, brokers, folder):
+        self.name = f"forward-{uuid.uuid4().hex[:8]}"
+        self.brokers = brokers
+        self.config = folder / "config.yaml"
+        settings = {
+            "name": self.name,
+            "kafka": {"brokers": brokers, "topic": "unused", "alerts": self.name},
+            "monitors": [{"name": name, "features": ["cpu"]} for name in ("load", "other")],
+        }
+        self.config.write_text(json.dumps(settings))
+        self._producer = Producer({"bootstrap.servers": brokers})
+
+    def create(self):
+        admin = AdminClient({"bootstrap.servers": self.brokers})
+        admin.create_topics([NewTopic(self.name, 2)])[self.name].result()
+        return self
+
+    def write(self, *alerts, partition=0):
+        for alert in alerts:
+            value = json.dumps(alert) if isinstance(alert, dict) else alert
+            self._producer.produce(self.name, value, partition=partition)
+        assert self._producer.flush(30) == 0
+
+
+@pytest.fixture
+def absent_topic(brokers, tmp_path):
+    return AlertTopic(brokers, tmp_path)
+
+
+@pytest.fixture
+def topic(absent_topic):
+    return absent_topic.create()
+
+
+class Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = self.server.answers.pop(0) if self.server.answers else 200
+        if status == 200:
+            self.server.received.append(body)
+            self.server.requests.append((self.path, self.headers))
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hook():
+    """A webhook that gives the statuses in `answers`, and after them accepts everything."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hook) as server:
+        server.answers, server.received, server.requests = [], [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

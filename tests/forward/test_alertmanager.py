@@ -1,0 +1,60 @@
+import sys
+
+from tests import servers
+from tests.forward.commands import alert, invoke
+from tests.servers import eventually
+
+
+def active(url):
+    return {each["labels"]["incident"]: each for each in servers.get_json(f"{url}/api/v2/alerts")}
+
+
+def test_an_incident_fires_and_resolves_though_one_replica_is_down(topic, tmp_path):
+    key = 'a "host"\n{{ .Labels }} é'
+    with servers.alertmanager(tmp_path) as url:
+        dead = f"http://127.0.0.1:{servers.free_port()}"
+        options = ["--alertmanager", dead, "--alertmanager", url, "--hold", "0"]
+        topic.write(alert("a", key=key), alert("b", key="", time="2999-01-01T00:00:00Z"))
+        assert invoke("forward", topic, *options).exit_code == 0
+        assert active(url).keys() == {"a", "b"}
+        assert active(url)["a"]["labels"] == {
+            "alertname": "StreamDetectOutlier",
+            "name": topic.name,
+            "monitor": "load",
+            "kind": "outlier",
+            "key": key,
+            "incident": "a",
+        }
+        assert active(url)["a"]["annotations"]["summary"] == "a is firing"
+
+        topic.write(alert("b", "resolved", key=""), alert("never-fired", "resolved"))
+        assert invoke("forward", topic, *options).exit_code == 0
+        eventually(lambda: active(url).keys() == {"a"})
+
+
+def test_open_incidents_survive_a_kill_and_an_alertmanager_that_forgot_them(topic, tmp_path):
+    port = servers.free_port()
+    options = ["--alertmanager", f"http://127.0.0.1:{port}", "--hold", "0"]
+    single = alert("single", id="single")
+    topic.write(alert("over"), alert("open"), single, alert("later"))
+    topic.write(alert("over", "resolved"), alert("later", "resolved"))
+    with servers.alertmanager(tmp_path, port) as url:
+        invoke("forward", topic, *options)
+        command = [sys.executable, "-m", "stream_detect", "forward", topic.config, *options]
+        with servers.running(*command):
+            topic.write(alert("also-open"), partition=1)
+            eventually(lambda: "also-open" in active(url))
+    with servers.alertmanager(tmp_path, port) as url:
+        assert not active(url)
+        invoke("forward", topic, *options)
+        assert active(url).keys() == {"open", "also-open"}
+
+
+def test_an_incident_shorter_than_the_group_wait_still_notifies(topic, hook, tmp_path):
+    topic.write(alert("brief"), alert("brief", "resolved"))
+    with servers.alertmanager(tmp_path, webhook=hook.url, group_wait="1s") as url:
+        invoke("forward", topic, "--alertmanager", url)
+        [notified] = eventually(lambda: hook.received)[0]["alerts"]
+    assert notified["status"] == "firing"
+    assert notified["annotations"]["summary"] == "brief is firing"
+    assert notified["annotations"]["resolution"] == "brief is resolved"

@@ -1,0 +1,39 @@
+"""One self-contained HTML page about a scan, in the same size however many rows were read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from stream_detect.config import Config
+from stream_detect.engine.output import Output
+from stream_detect.errors import UserError
+from stream_detect.report.page import page
+from stream_detect.report.summary import Summary
+
+
+class Report:
+    def __init__(self, config: Config, source: str) -> None:
+        self._source = source
+        self._summaries = {monitor.name: Summary(monitor) for monitor in config.monitors}
+
+    def add(self, output: Output) -> None:
+        """Take in an engine's output. Call this before the engine takes its next batch."""
+        for name, summary in self._summaries.items():
+            summary.add(
+                output.scored.get(name, []),
+                [alert for alert in output.alerts if alert["monitor"] == name],
+                output.counts.get(name, {}),
+            )
+
+    def write(
+        self,
+        path: str | Path,
+        rows: int,
+        rejects: Mapping[str, int] | None = None,
+        labels: Mapping[str, float] | None = None,
+    ) -> None:
+        """Write the page. `labels` are the measures against known labels, by their display name."""
+        html = page(self._source, list(self._summaries.values()), rows, rejects or {}, labels or {})
+        try:
+            Path(path).write_text(html, encoding="utf-8")
+        except OSError as error:
+            raise UserError(f"cannot write the report to {path}: {error.strerror}") from None

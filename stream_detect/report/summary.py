@@ -1,0 +1,103 @@
+"""All that the report keeps about one monitor."""
+
+import heapq
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from stream_detect.config.monitor import Monitor
+from stream_detect.engine.output import Alert, Scored
+from stream_detect.events.batch import NO_TIME
+from stream_detect.report.alphas import Alphas
+from stream_detect.report.axis import Axis, plausible_range
+from stream_detect.report.sample import Sample
+from stream_detect.report.traces import Traces
+
+TOP_INCIDENTS = 15
+
+
+@dataclass(frozen=True)
+class Incident:
+    firing: Alert
+    resolved: Alert | None = None
+
+    @property
+    def peak(self) -> float:
+        """A silence has no score, and so ranks below every outlier."""
+        return float((self.resolved or self.firing).get("score") or 0)
+
+
+def position(alert: Alert) -> int:
+    if alert.get("time") is None:
+        return int(alert["source"]["offset"])
+    return round(datetime.fromisoformat(alert["time"]).timestamp() * 1e6)
+
+
+class Summary:
+    def __init__(self, monitor: Monitor) -> None:
+        features = len(monitor.feature_names)
+        self.monitor = monitor
+        self.counts: Counter[str] = Counter()
+        self.fired: Counter[str] = Counter()  # by kind
+        self.blamed: Counter[str] = Counter()  # how often each field led an alert
+        self.axis: Axis | None = None
+        self.timed = True
+        self.traces = Traces(features)
+        self.alphas = Alphas(monitor.fixed_alpha, monitor.resolve_after)
+        self.ordinary = Sample(1500, features)
+        self.outliers = Sample(300, features)
+        self._random = np.random.default_rng(0)
+        self._open: dict[str, Incident] = {}
+        self._top: list[Incident] = []
+
+    def add(self, parts: list[Scored], alerts: list[Alert], counts: Mapping[str, int]) -> None:
+        self.counts.update(counts)
+        for scored in parts:
+            if len(scored.slots):
+                self._add_scores(scored)
+        for alert in alerts:
+            self._add_alert(alert)
+        self._top = heapq.nlargest(TOP_INCIDENTS, self._top, key=lambda each: each.peak)
+
+    def finish(self) -> list[Incident]:
+        """Shade the incidents that were still open at the end, and return the top ones."""
+        for incident in self._open.values():
+            self._shade(incident.firing, None)
+        everything = [*self._top, *self._open.values()]
+        return heapq.nlargest(TOP_INCIDENTS, everything, key=lambda each: each.peak)
+
+    def _add_scores(self, scored: Scored) -> None:
+        self.timed = bool(scored.times[0] != NO_TIME)
+        positions = scored.times if self.timed else scored.offsets
+        start, end = plausible_range(positions, self.axis)
+        old = self.axis or Axis(start, start)
+        self.axis = old.covering(start, end)
+        self.traces.rebin(old, self.axis)
+        self.traces.add(scored, self.axis.buckets(positions))
+        scores = scored.verdicts.scores
+        self.alphas.add(scored.slots, scores)
+        ordinary = ~(scored.flagged | np.isnan(scores))
+        self.ordinary.add(scored, ordinary, self._random.random(len(scores)))
+        self.outliers.add(scored, scored.flagged, scores)
+
+    def _add_alert(self, alert: Alert) -> None:
+        if alert["status"] == "resolved":
+            if incident := self._open.pop(alert["incident"], None):
+                self._shade(incident.firing, alert)
+                self._top.append(Incident(incident.firing, alert))
+            return
+        self.fired[alert["kind"]] += 1
+        self.blamed.update(field["name"] for field in alert.get("fields", [])[:1])
+        if self.monitor.emit == "events" and alert["kind"] == "outlier":
+            self._shade(alert, alert)
+            self._top.append(Incident(alert))
+        else:
+            self._open[alert["incident"]] = Incident(alert)
+
+    def _shade(self, first: Alert, last: Alert | None) -> None:
+        if self.axis and first["key"] in self.traces.by_key:
+            span = np.array([position(first), position(last) if last else self.axis.end])
+            self.traces.shade(first["key"], *self.axis.buckets(span).tolist())

@@ -17,7 +17,7 @@ from stream_detect.config.units import Duration
 from stream_detect.errors import UserError
 
 DEFAULT_ALPHA = 1e-4
-DEFAULT_RESOLVE_AFTER = 30
+DEFAULT_RESOLVE_AFTER = 20
 DEFAULT_EXPIRY = 30 * units.DAY
 LEAST_MEMORY = 1 << 20
 

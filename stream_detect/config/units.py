@@ -53,7 +53,7 @@ def period(value: Duration, setting: str) -> int:
 
 def spell_duration(length: int) -> str:
     """A duration for people, in its two largest units: `1h30m`."""
-    parts = []
+    parts: list[str] = []
     for unit in ("d", "h", "m", "s"):
         count, length = divmod(length, _TIME_UNITS[unit])
         if count or parts:

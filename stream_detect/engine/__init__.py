@@ -1,4 +1,4 @@
-"""A batch of events in, alerts out. No I/O and no wall clock, so the same log gives the same alerts.
+"""A batch of events in, alerts out. No I/O and no wall clock: the same log, the same alerts.
 
 events -> filter -> keys -> (velocity | windows) -> (seasons) -> scorer -> rules -> incidents
 """

@@ -108,9 +108,9 @@ class Distinct(Aggregate):
 
 
 def aggregate(state: State, name: str, feature: Feature) -> Aggregate:
+    kinds: dict[str, type[Aggregate]]
     kinds = {"share": Share, "rate": Rate, "quantile": Quantile, "distinct": Distinct}
-    made: Aggregate = kinds.get(feature.function, Summary)(state, name, feature)
-    return made
+    return kinds.get(feature.function, Summary)(state, name, feature)
 
 
 @kernel

@@ -11,6 +11,11 @@ from stream_detect.wording import printable
 
 MOST_IN_SUMMARY = 3
 LONGEST_QUOTE = 80
+PREFACES = {
+    "combination": "unusual combination",
+    "shape": "unusual recent pattern",
+    "level": "level has shifted",
+}
 
 Field = dict[str, Any]
 
@@ -31,15 +36,15 @@ def accounts(
     numbers = [a.tolist() for a in (points.values[rows], found.expected, found.low, found.high)]
     result = []
     for at, row in enumerate(rows.tolist()):
-        fields = []
+        fields: list[Field] = []
         for column in orders[at][: max(1, named[at])]:
             if column < features:
                 value, expected, low, high = (finite(each[at][column]) for each in numbers)
-                field = {"value": value, "expected": expected, "low": low, "high": high}
+                field: Field = {"value": value, "expected": expected, "low": low, "high": high}
             else:
                 assert points.batch is not None
                 text = points.batch.texts[names[column]][row]
-                field = {"value": text, "expected": None, "low": None, "high": None}  # type: ignore[dict-item]
+                field = {"value": text, "expected": None, "low": None, "high": None}
             fields.append({"name": names[column], **field})
         cause = found.cause[at]
         result.append(Account(cause, _summary(cause, fields, len(names)), fields))
@@ -55,10 +60,8 @@ def _summary(cause: str, fields: list[Field], among: int) -> str:
     text = "; ".join(map(_clause, fields[:MOST_IN_SUMMARY]))
     if len(fields) > MOST_IN_SUMMARY:
         text += f"; and {len(fields) - MOST_IN_SUMMARY} more"
-    if cause == "combination" and among > 1:
-        text = f"unusual combination: {text}"
-    elif cause == "shape":
-        text = f"unusual recent pattern: {text}"
+    if cause in PREFACES and (among > 1 or cause != "combination"):
+        text = f"{PREFACES[cause]}: {text}"
     elif _is_within_range(fields[0]):
         text = f"unlike recent values: {text}"
     return printable(text)

@@ -1,6 +1,7 @@
 """Applies a filter to the columns of a batch."""
 
 import operator
+from collections.abc import Callable
 from functools import cache, reduce
 
 import numpy as np
@@ -11,7 +12,12 @@ from stream_detect.config.filters import Comparison, Filter
 from stream_detect.events.batch import Batch
 from stream_detect.events.texts import texts_of
 
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ORDERINGS: dict[str, Callable[[Floats, float], Bools]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 
 def passes(where: Filter, batch: Batch) -> Bools:
@@ -26,18 +32,16 @@ def inputs(feature: Feature, batch: Batch) -> Floats:
     """The feature's field, or 1 if it has none; NaN for events that its filter leaves out."""
     values = batch.numbers[feature.field] if feature.field else np.ones(len(batch))
     if feature.where is None:
-        return np.require(values, requirements="CW")
+        return np.require(values, requirements=["C", "W"])
     return np.where(passes(feature.where, batch), values, np.nan)
 
 
 def _holds(test: Comparison, batch: Batch) -> Bools:
-    holds: Bools
     if test.operator in _ORDERINGS:
-        holds = _ORDERINGS[test.operator](batch.numbers[test.field], test.numbers[0])
-        return holds
+        return _ORDERINGS[test.operator](batch.numbers[test.field], test.numbers[0])
     column = batch.texts[test.field].hashes if test.texts else batch.numbers[test.field]
     wanted = _hashes(test.texts) if test.texts else test.numbers
-    holds = reduce(operator.or_, (column == value for value in wanted))
+    holds: Bools = reduce(operator.or_, (column == value for value in wanted))
     return holds if test.operator == "in" else ~holds
 
 

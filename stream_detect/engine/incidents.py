@@ -17,7 +17,7 @@ from stream_detect.engine.points import Points, Stretch
 from stream_detect.events.batch import NO_TIME
 from stream_detect.state import Table
 
-# A key has stopped when it has sent nothing for this many of its usual gaps, and at least this long.
+# A key has stopped once it has missed this many of its usual gaps, and at least this long.
 IDLE_GAPS = 10
 SHORTEST_IDLE = 5 * 60_000_000
 GAP_MEMORY = 8  # events

@@ -23,15 +23,19 @@ TRIAL_POINTS = 8  # a profile is large, so a key gets one only after this many p
 ROOT_SHIFT = 0.375  # twice the root of a Poisson count plus this has variance 1 (Anscombe)
 LEARNING_RATE = 0.2  # the least weight of the latest day or week
 CLIP = 3.5  # spreads; a fault teaches no more than a value this far out
-POOLED_WEIGHT = 8.0  # the key's usual spread counts as this many values of a bin's own
+POOLED_WEIGHT = 8.0  # values at which a bin's own spread counts as much as the key's usual one
 POOLED_NEEDED = 16.0  # values behind the usual spread before anything is scored
 POOLED_MEMORY = 2000.0
-LEAST_SPREAD = 1e-6  # of the level
+STILL_SPREAD = 0.005  # of the level, for a value that has always been exactly as expected
+# Outliers in a run, net of ordinary values among them, after which the whole profile moves.
+# It is fewer than the scorer needs to move its baseline, or each would undo the other's move.
+SHIFT_AFTER = 300
 
 LEVEL, VARIANCE, VALUES, DEGREES = range(4)  # a bin; DEGREES is the evidence for VARIANCE
 # A feature's summary: the visit to the current bin, which is folded in when it ends, and the
 # usual variance over all bins, per unit of `_scale`.
 COUNT, MEAN, SQUARES, POOLED, POOLED_DEGREES, SIZE, VISITS = range(7)
+SHIFT, RUN, RUN_COUNT, RUN_TOTAL = range(7, 11)  # SHIFT is added to every bin's level
 
 
 class Adjustment(NamedTuple):
@@ -59,7 +63,7 @@ class Seasons:
         self._table = state.tables["seasons"] = Table()
         self._index = Index(self._table)
         self._table.declare("bins", (len(self._rooted), monitor.season_us // self._width, 4))
-        self._table.declare("summaries", (len(self._rooted), VISITS + 1))
+        self._table.declare("summaries", (len(self._rooted), RUN_TOTAL + 1))
         self._table.declare("visiting", (), np.int64)  # the current bin, counted from 1970
         state.keys.declare("season_trial", (), np.uint8)
 
@@ -130,12 +134,13 @@ def _adjust(
             summary, own = summaries[profile, feature], bins[profile, feature]
             if moves and summary[COUNT]:
                 _fold(own[visiting[profile] % len(own)], summary, rooted[feature])
-            known, value = own[time % len(own)], values[row, feature]
+            known, value = own[time % len(own)], values[row, feature] - summary[SHIFT]
             if known[VALUES] and summary[POOLED_DEGREES] >= POOLED_NEEDED:
                 level, spread = known[LEVEL], _spread(known, summary, rooted[feature])
-                levels[row, feature], spreads[row, feature] = level, spread
-                if known[DEGREES] and abs(value - level) > CLIP * spread > _floor(level) * CLIP:
-                    value = level + math.copysign(CLIP * spread, value - level)
+                levels[row, feature], spreads[row, feature] = level + summary[SHIFT], spread
+                if learn[row] and math.isfinite(value):
+                    _follow_run(summary, value - level, spread)
+                    value = min(max(value, level - CLIP * spread), level + CLIP * spread)
             if learn[row] and (moves or time == visiting[profile]) and abs(value) < 1e150:
                 summary[COUNT] += 1
                 step = value - summary[MEAN]
@@ -146,8 +151,15 @@ def _adjust(
 
 
 @helper
-def _floor(level: float) -> float:
-    return LEAST_SPREAD * abs(level) + 1e-12
+def _follow_run(summary: Floats, gap: float, spread: float) -> None:
+    """Take a lasting change of level as the new normal at every time of day."""
+    summary[RUN] += 1 if abs(gap) > CLIP * spread else -1
+    summary[RUN_COUNT] += 1
+    summary[RUN_TOTAL] += gap
+    if summary[RUN] >= SHIFT_AFTER:
+        summary[SHIFT] += summary[RUN_TOTAL] / summary[RUN_COUNT]
+    if not 0 < summary[RUN] < SHIFT_AFTER:
+        summary[RUN], summary[RUN_COUNT], summary[RUN_TOTAL] = 0.0, 0.0, 0.0
 
 
 @helper
@@ -159,10 +171,11 @@ def _scale(level: float, summary: Floats, rooted: bool) -> float:
 @helper
 def _spread(known: Floats, summary: Floats, rooted: bool) -> float:
     pooled = summary[POOLED] * _scale(known[LEVEL], summary, rooted)
-    own = known[DEGREES] / (known[DEGREES] + POOLED_WEIGHT)
+    own = known[DEGREES] ** 2 / (known[DEGREES] ** 2 + POOLED_WEIGHT**2)
     variance = max(own * known[VARIANCE] + (1 - own) * pooled, 1.0 if rooted else 0.0)
-    # The level is itself an estimate.
-    return max(math.sqrt(variance * (1 + 1 / known[VALUES])), _floor(known[LEVEL]))
+    spread = math.sqrt(variance * (1 + 1 / known[VALUES]))  # the level is itself an estimate
+    size = max(abs(known[LEVEL]), summary[SIZE])
+    return spread if spread > 1e-14 * size else float(STILL_SPREAD * size or 0.5)
 
 
 @helper

@@ -25,7 +25,7 @@ def add_to_histograms(rows: Ints, values: Floats, histograms: Ints) -> None:
         if math.isnan(values[event]):
             continue
         buckets, counts = histograms[rows[event], 0], histograms[rows[event], 1]
-        bucket = _in_order(np.float64(values[event]).view(np.int64)) >> counts[HEADER]
+        bucket = _in_order(int(np.float64(values[event]).view(np.int64))) >> counts[HEADER]
         size = buckets[HEADER]
         at = _place(buckets, size, bucket)
         if at == size or buckets[at] != bucket:
@@ -56,7 +56,7 @@ def read_quantiles(rows: Ints, quantile: float, histograms: Ints, out: Floats) -
 @kernel
 def add_to_distinct(rows: Ints, hashes: Hashes, sketches: Ints) -> None:
     for event in range(len(rows)):
-        kept, value = sketches[rows[event]], np.int64(hashes[event] >> np.uint64(1))
+        kept, value = sketches[rows[event]], int(np.int64(hashes[event] >> np.uint64(1)))
         size = kept[-1]
         if not hashes[event] or (size == SMALLEST and value >= kept[size - 1]):
             continue
@@ -69,7 +69,8 @@ def add_to_distinct(rows: Ints, hashes: Hashes, sketches: Ints) -> None:
 def read_distinct(rows: Ints, sketches: Ints) -> Floats:
     sizes = sketches[rows, -1]
     estimates = (SMALLEST - 1) * float(MAGNITUDE) / np.maximum(sketches[rows, SMALLEST - 1], 1)
-    return np.where(sizes < SMALLEST, sizes, np.maximum(estimates.round(), SMALLEST))
+    counts: Floats = np.where(sizes < SMALLEST, sizes, np.maximum(estimates.round(), SMALLEST))
+    return counts
 
 
 @helper

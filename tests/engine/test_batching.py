@@ -1,0 +1,167 @@
+"""The same log gives the same output: however it is cut, and wherever it is saved and loaded."""
+
+import json
+from importlib.resources import files
+
+import jsonschema
+import msgspec
+import numpy as np
+import pytest
+
+from stream_detect.engine import Engine
+from tests.engine.streams import batch_of, feed, gather, monitor
+
+FAST = {"detectors": ["zscore"], "alpha": 0.01}
+TIGHT = {"key": "key", "memory": "1MiB", "expire_after": "2h"}
+MONITORS = {
+    "ensemble": {"features": ["x", "y"], "categories": ["kind"], "alpha": 0.01, **TIGHT},
+    "velocity": {
+        "features": ["count(5m)", "sum(x, 1m)", "time_since_last", "rate(total)"],
+        "silence": "3m",
+        **FAST,
+        **TIGHT,
+    },
+    "rules": {
+        "key": ["key", "kind"],
+        "where": "y > -1",
+        "features": {"x": {"direction": "up", "persistence": "2 of 9"}, "y": {"min_change": 1}},
+        "alpha": "200/day",
+        "detectors": ["zscore"],
+        "emit": "events",
+        "include": ["kind"],
+        "learn_until": "20h",
+    },
+    "windows": {
+        "window": "1m",
+        "features": ["count", "p90(x)", "distinct(kind)", "rate(total)", "max(y)"],
+        "silence": "4m",
+        **FAST,
+        **TIGHT,
+    },
+    "whole": {"window": "10s", "where": "kind == a", "silence": "90s", **FAST},
+    "season": {
+        "features": ["x"],
+        "season": "1d",
+        "timezone": "Asia/Kolkata",
+        "key": "kind",
+        **FAST,
+    },
+    "silence": {"silence": "100s", **TIGHT},
+}
+
+
+def unruly_stream(seed, size=12_000):
+    """Steady and one-off keys, a flood of new ones, gaps, disorder, wrong times and faults."""
+    random = np.random.default_rng(seed)
+    gaps = random.exponential(8, size) + (random.random(size) < 0.003) * random.exponential(
+        900, size
+    )
+    numbers = random.zipf(1.5, size)
+    flood = slice(size // 3, 2 * size // 3)
+    gaps[flood], numbers[flood] = 0.01, np.arange(size)[flood]
+    gaps[2 * size // 3 :] *= 2
+    seconds = np.cumsum(gaps) - random.exponential(15, size)
+    seconds += (random.random(size) < 0.004) * random.choice([300, 4e7, -4e7], size)
+    x = random.standard_t(3, size)
+    x[random.random(size) < 0.02] = np.nan
+    return batch_of(
+        seconds,
+        key=[None if number == 3 else f"k{number}" for number in numbers],
+        kind=random.choice(["a", "b", "c"], size, p=[0.7, 0.298, 0.002]).tolist(),
+        x=x,
+        y=random.normal(size=size),
+        total=np.cumsum(random.poisson(3, size)) % 5000,
+    )
+
+
+def engine(*names):
+    return Engine([monitor(name=name, **MONITORS[name]) for name in names])
+
+
+def random_cuts(seed, size):
+    random = np.random.default_rng(seed)
+    singles = random.integers(size - 40) + np.arange(40)
+    return sorted({1, 2, *random.integers(size, size=120).tolist(), *singles.tolist()})
+
+
+def assert_same(one, other):
+    assert one.alerts == other.alerts
+    assert one.counts == other.counts
+    assert one.keys == other.keys
+    np.testing.assert_array_equal(one.values, other.values)
+    np.testing.assert_array_equal(one.scores, other.scores)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", MONITORS)
+def test_any_cutting_gives_the_same_scores_and_alerts(name, seed):
+    batch = unruly_stream(seed)
+    whole = feed(engine(name), batch)
+    assert whole.firing
+    if "memory" in MONITORS[name]:
+        assert whole.counts["evicted"] and whole.counts["expired"]
+    assert_same(whole, feed(engine(name), batch, random_cuts(seed, len(batch))))
+
+
+@pytest.fixture(scope="module")
+def together():
+    return feed(engine(*MONITORS), unruly_stream(2))
+
+
+def reloaded(old):
+    old.flush()
+    new = engine(*MONITORS)
+    for name, state in old.states.items():
+        for label, table in state.tables.items():
+            copy = new.states[name].tables[label]
+            copy.rows = table.rows
+            copy.arrays.update({column: array.copy() for column, array in table.arrays.items()})
+            for column, objects in table.objects.items():
+                backwards = dict(reversed(objects.items()))
+                copy.objects[column].update(
+                    msgspec.msgpack.decode(msgspec.msgpack.encode(backwards))
+                )
+    new.restored()
+    return new
+
+
+def test_all_that_is_learned_is_in_the_tables(together):
+    batch = unruly_stream(2)
+    cuts = random_cuts(2, len(batch))[::4]
+
+    def outputs():
+        current = engine(*MONITORS)
+        for start, stop in zip([0, *cuts], [*cuts, len(batch)], strict=True):
+            yield current.process(batch.take(slice(start, stop)))
+            current = reloaded(current)
+        yield current.finish()
+
+    assert_same(together, gather(outputs()))
+
+
+def test_each_incident_fires_once_and_then_resolves_at_most_once(together):
+    assert len({alert["id"] for alert in together.alerts}) == len(together.alerts)
+    open_incidents = {}
+    for alert in together.alerts:
+        subject = alert["monitor"], alert["key"], alert["kind"]
+        if alert["status"] == "resolved":
+            assert open_incidents.pop(subject) == alert["incident"]
+        elif alert["incident"] != alert["id"]:
+            assert subject not in open_incidents
+            open_incidents[subject] = alert["incident"]
+
+
+def test_alerts_are_json_that_fits_the_schema(together):
+    schema = json.loads(files("stream_detect").joinpath("alert.schema.json").read_text())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    untimed = Engine([monitor(features=["x"], **FAST)], timed=False)
+    spiky = batch_of(x=np.random.default_rng(0).standard_t(2, 2000))
+    sorts = {
+        (*(a.get(name) for name in ("monitor", "kind", "cause", "reason")), a["key"] == "*"): a
+        for a in together.alerts + feed(untimed, spiky).alerts
+    }
+    assert len(sorts) > 20
+    for alert in sorts.values():
+        assert json.loads(json.dumps(alert, allow_nan=False)) == alert
+        assert set(alert) <= set(schema["properties"])
+        jsonschema.validate(alert, schema)

@@ -1,5 +1,6 @@
 """Alerts on standard output: a table on a terminal, JSON Lines otherwise."""
 
+import logging
 import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
@@ -59,3 +60,21 @@ def _cells(alert: dict[str, Any]) -> list[str]:
         alert["summary"],
     )
     return [printable(str(cell)) for cell in cells]
+
+
+class _PlainLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr)
+
+
+def log_plainly() -> None:
+    """For a command that a person watches: messages without a time or a level."""
+    logger = logging.getLogger("stream_detect")
+    logger.addHandler(handler := _PlainLog())
+    logger.propagate = False
+
+    @click.get_current_context().call_on_close
+    def restore() -> None:
+        logger.removeHandler(handler)
+        logger.propagate = True

@@ -19,13 +19,15 @@ class Unquoted(str):
     """YAML would make a boolean of the field name `no`, an octal of `010` and text of `1e-4`."""
 
 
-def read(path: Path) -> Any:
+def read(path: Path, without: tuple[str, ...] = ()) -> Any:
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
         if len(content) > LARGEST_FILE:
             raise UserError("a configuration may be at most 1 MiB")
         root = yaml.compose(_shield_variables(content.decode("utf-8-sig")), yaml.SafeLoader)
+        if isinstance(root, yaml.MappingNode):
+            root.value = [(key, value) for key, value in root.value if key.value not in without]
         return None if root is None else _Unfolder().unfold(root)
     except OSError as error:
         raise UserError(error.strerror) from None

@@ -29,9 +29,10 @@ TYPE_WORDS = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Config:
+def load(path: str | os.PathLike[str], without: tuple[str, ...] = ()) -> Config:
+    """The sections named in `without` are skipped, so their variables need not be set."""
     try:
-        return parse(document.read(Path(path)))
+        return parse(document.read(Path(path), without))
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 

@@ -12,6 +12,7 @@ from stream_detect.config import Fields
 from stream_detect.events import scalars
 from stream_detect.events.batch import NO_TIME, Batch
 from stream_detect.events.cells import COMPOUND, DECIMAL, END, INSTANT, KIND, NULL, START, Cells
+from stream_detect.events.notation import Notation
 from stream_detect.events.rejects import (
     BAD_TIME,
     KEY_TOO_LONG,
@@ -38,14 +39,15 @@ class Decoded:
 class Columns:
     """Reads cells whose columns are `fields.paths`, and remembers what users should hear of."""
 
-    def __init__(self, fields: Fields, decimal_mark: str = ".") -> None:
+    def __init__(self, fields: Fields, notation: Notation | None = None) -> None:
         self.fields = fields
         self.unseen = set(fields.paths)  # no record has had these yet
         self.unread: dict[
             str, tuple[int, str]
         ] = {}  # a number's first offset and text that is none
         self.bad_time: tuple[int, str] | None = None  # the first, likewise
-        self._point = ord(decimal_mark)
+        self._notation = notation
+        self._point = ord(notation.mark if notation else ".")
         self._column = {path: column for column, path in enumerate(fields.paths)}
         self._keys = np.array([self._column[path] for path in fields.keys], np.int64)
         self._needed = np.array([self._column[path] for path in fields.needed], np.int64)
@@ -111,6 +113,12 @@ class Columns:
                 for row in np.flatnonzero(values == scalars.HARD).tolist():
                     values[row] = _hard_number(cells, row, column)
                 values[unread] = np.nan
+                if self._notation:
+                    path = self.fields.numbers[column]
+                    for row in unread.tolist():
+                        text = cells.span(row, column).decode(errors="replace")
+                        values[row] = self._notation.read(text, path, offsets[row])
+                    unread = unread[np.isnan(values[unread])]
                 self._note_unread(cells, column, unread[:MOST_EXAMINED], offsets)
         return numbers
 

@@ -1,6 +1,5 @@
 """Kafka records to columns."""
 
-
 import numpy as np
 
 from stream_detect.config import Config

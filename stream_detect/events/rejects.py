@@ -16,7 +16,7 @@ EXPLANATIONS = {
     "invalid_utf8": "the record is not UTF-8",
     "malformed": "the record is not valid in its format",
     "not_an_object": "the record is an array or a single value",
-    "wrong_columns": "the row has more or fewer cells than the header",
+    "wrong_columns": "the row has more cells than the header",
     "unknown_schema": "the record names no schema that the registry has and that can be read",
     "missing_time": "the time field is absent or null",
     "bad_time": "the time is not ISO 8601, an epoch or in the given time_format",

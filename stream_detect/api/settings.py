@@ -1,0 +1,86 @@
+"""The configuration of a scan: a file if there is one, then the user's settings, then guesses."""
+
+import logging
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from stream_detect.config import Config, Monitor, load, parse
+from stream_detect.errors import UserError
+from stream_detect.events.roles import profiles
+from stream_detect.events.source import Source
+from stream_detect.wording import listing, suggestion
+
+log = logging.getLogger(__name__)
+
+ConfigSource = str | os.PathLike[str] | Config | Mapping[str, Any] | None
+SHARED = ("time", "time_format", "lateness")
+
+
+def configure(
+    source: Source, config: ConfigSource, settings: Mapping[str, Any], label: str | None
+) -> Config:
+    own = {name: value for name, value in settings.items() if value is not None}
+    known = (*Monitor.__struct_fields__, *SHARED, "monitor")
+    if unknown := [name for name in settings if name not in known]:
+        raise UserError(f"unknown setting {unknown[0]!r}. {suggestion(unknown[0], known)}")
+    plain = {"monitors": [{}]} if config is None else _plain(config, own.pop("monitor", None))
+    plain |= {name: own.pop(name) for name in SHARED if name in own}
+    if config is None and not own.keys() & {"features", "categories", "window", "silence"}:
+        key = own.get("key", [])
+        taken = [plain.get("time"), label, *([key] if isinstance(key, str) else key)]
+        own["features"] = _numeric_fields(source, [path for path in taken if path is not None])
+    plain["monitors"] = [monitor | own for monitor in plain["monitors"]]
+    try:
+        parsed = parse(plain)
+    except UserError as error:
+        raise UserError(str(error).removeprefix("monitors[0]").lstrip(".: ")) from None
+    for monitor in parsed.monitors:
+        if label in {*monitor.numbers, *monitor.texts} - set(monitor.include):
+            raise UserError(f"the label {label!r} cannot also be a feature, category or key")
+    return parsed
+
+
+def _plain(config: ConfigSource, chosen: str | None) -> dict[str, Any]:
+    if isinstance(config, str | os.PathLike):
+        config = load(config, without=("kafka", "metrics"))
+    elif not isinstance(config, Config):
+        config = parse(config)
+    plain: dict[str, Any] = msgspec.to_builtins(config)
+    names = [monitor.name for monitor in config.monitors]
+    if chosen is not None and chosen not in names:
+        raise UserError(f"there is no monitor {chosen!r}. {suggestion(chosen, names)}")
+    plain["monitors"] = [each for each in plain["monitors"] if chosen in (None, each["name"])]
+    return plain
+
+
+def _numeric_fields(source: Source, taken: list[str]) -> list[str]:
+    if lacking := source.lacking(taken):
+        raise UserError(source.no_such_field(lacking[0]))
+    found = [each for each in profiles(source.sample()) if each.path not in taken]
+    if not source.sample():
+        raise UserError(f"{source.name} has no rows that can be read")
+    names = source.paths()
+    if _look_like_values(names):
+        raise UserError(f"{source.name} needs a first line that names its columns")
+    features = [each.path for each in found if each.role == "number"]
+    if not features:
+        raise UserError(
+            f"{source.name} has no numeric field to score; name features or categories. "
+            f"Its fields are: {listing(names)}"
+        )
+    others = [
+        f"{each.path or '(unnamed)'} ({each.role})" for each in found if each.role != "number"
+    ]
+    left_out = f". Left out: {listing(others)}" if others else ""
+    log.info("Features: %s%s", listing(features), left_out)
+    return features
+
+
+def _look_like_values(names: list[str]) -> bool:
+    """Columns numbered from 0, as pandas writes them, are named."""
+    numeric = [name for name in names if re.fullmatch(r"-?\d[\d.,:/TZ +-]*", name)]
+    return 2 * len(numeric) >= len(names) and numeric != [str(at) for at in range(len(numeric))]

@@ -1,0 +1,71 @@
+"""`stream-detect scan`."""
+
+import re
+from typing import Any
+
+import click
+
+from stream_detect.cli.output import log_plainly
+
+FIELDS = "A,B"
+
+
+def names(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """A list from `a,b` or a repeated option. The comma of `sum(amount,10m)` separates nothing."""
+    parts = [part.strip() for text in texts for part in re.split(r",(?![^(]*\))", text)]
+    return [part for part in parts if part] or None
+
+
+def listed(name: str, text: str) -> Any:
+    return click.option(name, metavar=FIELDS, multiple=True, callback=names, help=text)
+
+
+@click.command()
+@click.argument("file")
+@click.option("--config", metavar="YAML", help="Take the monitors from here; options override it.")
+@click.option("--monitor", metavar="NAME", help="Use only this monitor of the configuration.")
+@listed("--key", "Keep one model for each value of these fields. Default: one model.")
+@click.option("--time", metavar="FIELD", help="The events' time. Default: rows in order.")
+@listed("--features", "The numbers to score. Default: all but ids, times and labels.")
+@listed("--categories", "Text fields whose rare values matter.")
+@listed("--detectors", "Default: the ensemble.")
+@click.option("--alpha", metavar="A", help="Chance of flagging a normal event (1e-4), or 10/day.")
+@click.option("--window", metavar="1m", help="Score windows, with features such as count,p95(f).")
+@click.option("--season", metavar="1d|1w", help="Learn what is normal for the time of day or week.")
+@click.option("--timezone", metavar="ZONE", help="Of the season. Default: UTC.")
+@click.option("--silence", metavar="5m", help="Alert when a key stops sending for this long.")
+@click.option("--learn-until", metavar="N|7d|TIME", help="Stop learning after this.")
+@listed("--include", "Fields to copy into alerts.")
+@click.option("--time-format", metavar="FORMAT", help="s, ms, us, ns, or such as '%d/%m/%Y %H:%M'.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark.")
+@click.option("--label", metavar="FIELD", help="Measure the scores against this 0/1 field.")
+@click.option("--top", type=int, metavar="N", help="Print the N worst rows instead of alerts.")
+@click.option("--scores", metavar="OUT.csv", help="Write every row's score.")
+@click.option("--report", metavar="OUT.html", help="Write a page of charts and incidents.")
+def command(
+    file: str,
+    config: str | None,
+    decimal: str | None,
+    label: str | None,
+    top: int | None,
+    scores: str | None,
+    report: str | None,
+    **settings: Any,
+) -> None:
+    """Find anomalies in FILE: CSV, JSON Lines or Parquet, compressed or not, or - for a pipe.
+
+    \b
+    stream-detect scan metrics.csv --key host --time ts --features cpu,latency
+    """
+    from stream_detect.api.backtest import Scan
+    from stream_detect.api.settings import configure
+    from stream_detect.cli.compiling import announce_compiling
+    from stream_detect.cli.scanning import check_outputs, run_scan
+    from stream_detect.events.files import open_file
+
+    log_plainly()
+    announce_compiling()
+    check_outputs([scores, report], [file, config])
+    with open_file(file, decimal) as source:
+        scan = Scan(source, configure(source, config, settings, label), label)
+        run_scan(scan, label, top, scores, report)

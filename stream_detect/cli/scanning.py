@@ -1,0 +1,137 @@
+"""What the `scan` command shows and writes while the engine runs."""
+
+import logging
+import math
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from stream_detect.api.backtest import Scan, Step
+from stream_detect.api.labels import TITLES, Labels
+from stream_detect.api.top import Top
+from stream_detect.cli.output import AlertPrinter
+from stream_detect.errors import UserError
+
+log = logging.getLogger(__name__)
+
+NOTABLE = {
+    "filtered": "filtered out",
+    "missing": "missing values",
+    "late": "late",
+    "stray": "stray times",
+    "suppressed": "suppressed by rules",
+    "evicted": "keys evicted",
+}
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+    """Refuse at once what would fail after a long scan, or would overwrite an input."""
+    taken = [Path(name).resolve() for name in inputs if name]
+    for name in filter(None, outputs):
+        path = Path(name)
+        if path.resolve() in taken:
+            raise UserError(f"cannot write to {name}: this command already uses that file")
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise UserError(f"cannot write to {name}: name a file in a folder that is writable")
+        taken.append(path.resolve())
+
+
+def run_scan(
+    scan: Scan, label: str | None, top: int | None, scores: str | None, report: str | None
+) -> None:
+    began, printer = time.monotonic(), AlertPrinter()
+    labels = Labels(scan.config, label) if label else None
+    best = None if top is None else Top(scan.config, top)
+    listeners: list[Callable[[Step], None]] = [each.add for each in (labels, best) if each]
+    if report:
+        from stream_detect.report import Report
+
+        page = Report(scan.config, Path(scan.source.name).name)
+        listeners.append(lambda step: page.add(step.output))
+    firing: Counter[str] = Counter()
+    with ExitStack() as stack:
+        if scores:
+            listeners.append(stack.enter_context(_score_file(scan, scores)))
+        show_progress = stack.enter_context(_progress(scan))
+        for step in scan:
+            alerts = step.output.alerts
+            firing.update(alert["monitor"] for alert in alerts if alert["status"] == "firing")
+            printer.print([] if best else alerts)
+            for listener in listeners:
+                listener(step)
+            show_progress()
+    printer.print(best.alerts if best else [])
+    _summarise(scan, firing, time.monotonic() - began)
+    metrics = {TITLES[name]: value for name, value in (labels.metrics() if labels else {}).items()}
+    for title, value in metrics.items():
+        log.info("  %-19s %s", title, "undefined" if math.isnan(value) else f"{value:.4f}")
+    if report:
+        page.write(report, scan.rows, scan.rejects, metrics)
+        log.info("Wrote %s", report)
+
+
+@contextmanager
+def _score_file(scan: Scan, name: str) -> Iterator[Callable[[Step], None]]:
+    from stream_detect.api.score_file import ScoreFile  # polars is slow to import
+
+    with ExitStack() as stack:
+        writers: list[ScoreFile] = []
+
+        def add(step: Step) -> None:
+            try:
+                if not writers:  # only now, so that a misspelt field leaves an older file whole
+                    file = stack.enter_context(Path(name).open("wb", buffering=0))
+                    writers.append(ScoreFile(scan.config, file))
+                writers[0].add(step)
+            except OSError as error:
+                raise UserError(f"cannot write to {name}: {error.strerror or error}") from None
+
+        yield add
+
+
+@contextmanager
+def _progress(scan: Scan) -> Iterator[Callable[[], None]]:
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),  # or piped alerts would land on the terminal
+    ) as bar:
+        task = bar.add_task("", total=None if scan.source.share_read() is None else 1)
+        yield lambda: bar.update(
+            task, completed=scan.source.share_read(), description=f"{scan.rows:,} rows"
+        )
+
+
+def _summarise(scan: Scan, firing: Counter[str], seconds: float) -> None:
+    rejected = f", {scan.rejects.total():,} rejected" if scan.rejects else ""
+    log.info("Read %s in %.1f s%s.", _counted(scan.rows, "row"), seconds, rejected)
+    gauges = scan.engine.gauges()
+    for monitor in scan.config.monitors:
+        counts = scan.counts[monitor.name]
+        parts = [_counted(int(gauges[monitor.name]["keys"]), "key")] if monitor.key else []
+        parts += [
+            _counted(counts["scored"], "window" if monitor.window_us else "event") + " scored"
+        ]
+        parts += [f"{counts['flagged']:,} flagged", _counted(firing[monitor.name], "incident")]
+        parts += [f"{counts[name]:,} {words}" for name, words in NOTABLE.items() if counts[name]]
+        log.info("%s: %s.", monitor.name, ", ".join(parts))
+        if not counts["scored"] and (monitor.measures or monitor.categories):
+            log.warning("%s scored nothing: it had too few events to learn from.", monitor.name)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

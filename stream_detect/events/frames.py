@@ -1,0 +1,183 @@
+"""Parquet files, polars and pandas frames, and dicts of columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stream_detect.arrays import Ints
+from stream_detect.config import Fields
+from stream_detect.errors import UserError
+from stream_detect.events import cells as kinds
+from stream_detect.events.batch import Batch
+from stream_detect.events.cells import END, KIND, START, Cells
+from stream_detect.events.columns import Columns
+from stream_detect.events.source import SAMPLE_ROWS, Source
+
+ROWS_AT_ONCE = 1 << 15
+WIDE_NUMBERS = (pl.UInt64, pl.Int128, pl.UInt128, pl.Decimal)  # read exactly, by their digits
+
+
+def batches(frame: Any, fields: Fields) -> Iterator[Batch]:
+    """The usable events of a frame or a dict."""
+    return (decoded.batch for decoded in Frame(frame).read(Columns(fields)))
+
+
+class Frame(Source):
+    name = "the data"
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = _polars(frame)
+        self._columns = dict(_flattened(self._frame.collect_schema()))
+
+    def paths(self) -> list[str]:
+        return list(self._columns)
+
+    def sample(self) -> list[dict[str, Any]]:
+        return self._frame.head(SAMPLE_ROWS).lazy().select(**self._columns).collect().to_dicts()
+
+    def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
+        # With nothing to read, as when only counting, any column gives the number of rows.
+        chosen = [self._columns[path].alias(path) for path in paths] or [pl.first()]
+        wanted = self._frame.select(chosen)
+        if isinstance(wanted, pl.LazyFrame):
+            parts = iter(wanted.collect_batches(chunk_size=ROWS_AT_ONCE))
+        else:
+            parts = wanted.iter_slices(ROWS_AT_ONCE)
+        for part in parts:
+            cells, data = Cells.blank(np.empty(0, np.uint8), len(part), len(paths)), b""
+            for column, path in enumerate(paths):
+                data += _fill(cells.table[:, column], part[path], len(data))
+            yield cells.over(np.frombuffer(data, np.uint8))
+
+
+class ParquetFile(Frame):
+    def __init__(self, path: Path, name: str) -> None:
+        self.name, self._read = name, 0
+        try:
+            super().__init__(pl.scan_parquet(path.resolve(), glob=False))
+            self._rows: int = self._frame.lazy().select(pl.len()).collect().item()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise self._damaged(error) from None
+
+    def share_read(self) -> float | None:
+        return self._read / max(self._rows, 1)
+
+    def sample(self) -> list[dict[str, Any]]:
+        try:
+            return super().sample()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise self._damaged(error) from None
+
+    def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
+        try:
+            for cells in super().cells(paths):
+                self._read += len(cells.table)
+                yield cells
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise self._damaged(error) from None
+
+    def _damaged(self, error: Exception) -> UserError:
+        return UserError(f"cannot read {self.name}: {str(error).splitlines()[0]}")
+
+
+def _polars(frame: Any) -> pl.DataFrame | pl.LazyFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame
+    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas
+        levels = [name for name in frame.index.names if name and name not in frame.columns]
+        frame = frame.reset_index(level=levels) if levels else frame
+    elif isinstance(frame, list) and all(isinstance(row, Mapping) for row in frame):
+        names = dict.fromkeys(name for row in frame for name in row)
+        frame = {name: [row.get(name) for row in frame] for name in names}
+    elif not isinstance(frame, Mapping):
+        raise UserError(
+            f"cannot scan a {type(frame).__name__}: give a path, a polars or pandas frame, "
+            "a dict of columns or a list of dicts"
+        )
+    columns = [_series(str(name), values) for name, values in frame.items()]
+    if len({column.name for column in columns}) < len(columns):
+        raise UserError("two columns have the same name")
+    if len({len(column) for column in columns}) > 1:
+        lengths = ", ".join(f"{column.name} has {len(column):,}" for column in columns)
+        raise UserError(f"the columns must be equally long, but {lengths}")
+    return pl.DataFrame(columns)
+
+
+def _series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "to_numpy"):  # pandas, which polars would need pyarrow to convert
+        if getattr(values.dtype, "tz", None):
+            values = values.astype("datetime64[us, UTC]").to_numpy("datetime64[us]")
+        elif isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
+            values = values.to_numpy()
+        else:
+            values = values.to_numpy(object, na_value=None)
+    if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
+        raise UserError(f"the column {name!r} must be a list or a one-dimensional array")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":
+        return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]"))
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return pl.Series(name, values)
+    values = list(values)
+    try:
+        return pl.Series(name, values)
+    except (TypeError, OverflowError, pl.exceptions.PolarsError):  # of mixed types
+        if {type(value) for value in values} <= {int, float, dict, type(None)}:
+            return pl.Series(name, values, strict=False)
+        return pl.Series(name, [_as_text(value) for value in values], pl.String)
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _flattened(
+    schema: Mapping[str, Any], prefix: str = "", parent: pl.Expr | None = None
+) -> Iterator[tuple[str, pl.Expr]]:
+    """Columns are taken by position, because polars reads some names as patterns."""
+    for position, (name, dtype) in enumerate(schema.items()):
+        column = pl.nth(position) if parent is None else parent.struct[position]
+        if isinstance(dtype, pl.Struct):
+            yield from _flattened(dtype.to_schema(), f"{prefix}{name}.", column)
+        else:
+            yield f"{prefix}{name}", column
+
+
+def _fill(cells: Ints, series: pl.Series, offset: int) -> bytes:
+    """Describe a column. Returns its text, if any, which is to stand at `offset` in the buffer."""
+    dtype, text = series.dtype, b""
+    if dtype in (pl.Datetime, pl.Date):
+        kind, cells[:, START] = kinds.INSTANT, series.dt.epoch("us").fill_null(0).to_numpy()
+    elif dtype == pl.Duration or dtype.is_float():
+        numbers = series.dt.total_microseconds() / 1e6 if dtype == pl.Duration else series
+        kind, cells[:, START] = kinds.FLOAT, numbers.cast(pl.Float64).to_numpy().view(np.int64)
+    elif dtype == pl.Boolean or (dtype.is_integer() and dtype not in WIDE_NUMBERS):
+        kind = kinds.BOOLEAN if dtype == pl.Boolean else kinds.INTEGER
+        cells[:, START] = series.cast(pl.Int64).fill_null(0).to_numpy()
+    else:
+        kind = kinds.BARE if dtype in WIDE_NUMBERS else kinds.TEXT
+        lengths, text = _joined(series)
+        cells[:, END] = offset + np.cumsum(lengths, dtype=np.int64)
+        cells[:, START] = cells[:, END] - lengths
+    cells[:, KIND] = np.where(series.is_null().to_numpy(), kinds.NULL, kind)
+    return text
+
+
+def _joined(series: pl.Series) -> tuple[Ints, bytes]:
+    if series.dtype == pl.Binary:
+        hexadecimal = series.bin.encode("hex").str.join("").item()
+        return series.bin.size().fill_null(0).to_numpy(), bytes.fromhex(hexadecimal)
+    if series.dtype.is_nested() or series.dtype == pl.Object:
+        series = pl.Series([_as_text(value) for value in series.to_list()], dtype=pl.String)
+    series = series.cast(pl.String)
+    return series.str.len_bytes().fill_null(0).to_numpy(), series.str.join("").item().encode()

@@ -1,0 +1,110 @@
+"""Files of JSON Lines, or of one JSON array."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_detect.arrays import Bytes, Ints
+from stream_detect.errors import UserError
+from stream_detect.events.cells import KIND, Cells
+from stream_detect.events.json_format import JsonFormat
+from stream_detect.events.objects import flattened, json_object
+from stream_detect.events.rejects import LARGEST_RECORD
+from stream_detect.events.source import SAMPLE_ROWS, Source
+from stream_detect.events.text_file import TextFile
+
+LARGEST_ARRAY = 256 << 20
+ROWS_AT_ONCE = 1 << 15
+
+
+class JsonLinesFile(Source):
+    def __init__(self, text: TextFile) -> None:
+        self.name, self._text = text.name, text
+
+    def sample(self) -> list[dict[str, Any]]:
+        return self._sample
+
+    @cached_property
+    def _sample(self) -> list[dict[str, Any]]:
+        rows = self._text.sample_rows
+        lines = self._text.head(rows).split(b"\n", rows)[:rows]
+        events = [dict(flattened(event)) for event in map(json_object, lines) if event is not None]
+        if not events and lines[0].strip() == b"{":
+            raise UserError(f"{self.name} needs one object on each line; `jq -c .` writes that")
+        return events
+
+    def lacking(self, paths: Sequence[str]) -> list[str]:
+        """A field may first appear late. A pipe cannot be searched ahead, but a file can."""
+        if not self._text.path:
+            return []
+        lacking = super().lacking(paths)
+        if not lacking or not self.sample():
+            return []
+        unseen = np.ones(len(lacking), bool)
+        with self._text.path.open("rb") as file:
+            for cells in type(self)(TextFile(file, self.name, None)).cells(lacking):
+                unseen &= ~cells.table[:, :, KIND].any(axis=0)
+                if not unseen.any():
+                    break
+        return [path for path, missing in zip(lacking, unseen, strict=True) if missing]
+
+    def share_read(self) -> float | None:
+        return self._text.share_read()
+
+    def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
+        json_format, rest = JsonFormat(paths), b""
+        self.sample()  # before the head is gone
+        for piece in chain(self._text.pieces(), [b"\n"]):
+            text = rest + piece
+            data = np.frombuffer(text, np.uint8)
+            starts, ends = _lines(data)
+            for first in range(0, len(starts), ROWS_AT_ONCE):
+                rows = slice(first, first + ROWS_AT_ONCE)
+                yield json_format.cells(data, starts[rows], ends[rows])
+            # Of an endless line, only enough is kept for it to be rejected as too large.
+            rest = text[text.rfind(b"\n") + 1 :][: LARGEST_RECORD + 1]
+
+
+def _lines(data: Bytes) -> tuple[Ints, Ints]:
+    """The finished lines that are not blank."""
+    ends = np.flatnonzero(data == ord("\n"))
+    starts = np.concatenate([[0], ends + 1])[:-1]
+    filled = data[starts] > ord(" ")
+    for row in np.flatnonzero(~filled).tolist():
+        filled[row] = bool(data[starts[row] : ends[row]].tobytes().strip())
+    return starts[filled], ends[filled]
+
+
+class JsonArrayFile(Source):
+    """Unlike the other files, it is held in memory."""
+
+    def __init__(self, text: TextFile) -> None:
+        self.name = text.name
+        content = bytearray()
+        for piece in text.pieces():
+            content += piece
+            if len(content) > LARGEST_ARRAY:
+                raise UserError(f"{self.name} is a JSON array over 256 MiB; use JSON Lines")
+        try:
+            self._items = msgspec.json.decode(content, type=list[msgspec.Raw])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise UserError(f"{self.name} is not a valid JSON array: {error}") from None
+
+    def sample(self) -> list[dict[str, Any]]:
+        events = (json_object(bytes(item)) for item in self._items[:SAMPLE_ROWS])
+        return [dict(flattened(event)) for event in events if event is not None]
+
+    def lacking(self, paths: Sequence[str]) -> list[str]:
+        return []
+
+    def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
+        json_format = JsonFormat(paths)
+        for first in range(0, len(self._items), ROWS_AT_ONCE):
+            items: list[Any] = self._items[first : first + ROWS_AT_ONCE]
+            bounds = np.cumsum([0, *map(len, items)])
+            data = np.frombuffer(b"".join(items), np.uint8)
+            yield json_format.cells(data, bounds[:-1], bounds[1:])

@@ -1,0 +1,56 @@
+"""Numbers as spreadsheets write them: with a decimal comma, grouped digits or a currency sign."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from stream_detect.errors import UserError
+
+GROUPING = " '\u2019\u00a0\u202f"
+ORNAMENTS = "$€£¥%" + GROUPING
+PATTERNS = {
+    mark: re.compile(
+        rf"[-+]?(\d+|[1-9]\d?\d?(?:[{other}{GROUPING}]\d\d\d?)*[{other}{GROUPING}]\d\d\d)"
+        rf"([{mark}]\d+)?([eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def readings(text: str) -> dict[str, float]:
+    """The value under each decimal mark that fits: `1,234` has two, and `1,5` has one."""
+    text = text.strip().replace("\u2212", "-")
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = f"-{text[1:-1]}"
+    sign = "-" if text.startswith("-") else ""
+    text = sign + text.removeprefix("-").strip(ORNAMENTS)
+    return {
+        mark: float(re.sub(f"[^-+0-9eE{mark}]", "", text).replace(",", "."))
+        for mark, pattern in PATTERNS.items()
+        if pattern.fullmatch(text)
+    }
+
+
+class Notation:
+    """A file's decimal mark: the one that the user names, or else that a sample proves."""
+
+    def __init__(self, mark: str | None, sample: Iterable[str]) -> None:
+        self.mark, self._proven = mark or ".", mark is not None
+        for text in () if mark else sample:
+            if ("." in text or "," in text) and len(found := readings(text)) == 1:
+                self.mark, self._proven = next(iter(found)), True
+                break
+
+    def read(self, text: str, path: str, row: int) -> float:
+        """A cell that is not plain digits with this mark. NaN if it is no number at all."""
+        found = readings(text)
+        if not found:
+            return math.nan
+        if self.mark in found and (self._proven or len(set(found.values())) == 1):
+            return found[self.mark] if math.isfinite(found[self.mark]) else math.nan
+        problem = "could be read in two ways" if len(found) == 2 else "has another decimal mark"
+        raise UserError(
+            f"row {row:,}: {path} is {text[:40]!r}, which {problem}. "
+            "Name the file's decimal mark with --decimal . or --decimal ,"
+        )

@@ -1,0 +1,108 @@
+"""What a field is good for, judged by its name and a sample of its values."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from stream_detect.config import Fields
+from stream_detect.events.cells import TEXT, Cells
+from stream_detect.events.columns import PLACEHOLDER, Columns
+from stream_detect.events.notation import readings
+from stream_detect.events.texts import texts_of
+
+Role = Literal["number", "time", "id", "label", "flag", "text", "free text", "list", "empty"]
+
+ID_WORDS = {"id", "uuid", "guid", "idx", "seq", "sequence", "zip", "zipcode", "pid", "port", "key"}
+ID_NAMES = {"", "index", "row", "offset", "partition", "unnamed 0", "version"}
+TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at", "t", "created"}
+LABEL_WORDS = {"label", "anomaly", "outlier", "target", "class", "fraud", "changepoint"}
+YEAR_2000, YEAR_2100 = 946_684_800 * 10**6, 4_102_444_800 * 10**6
+MOST = 0.9  # of the values decide
+
+
+@dataclass(frozen=True)
+class Profile:
+    path: str
+    role: Role
+    values: list[Any]  # those that are not missing
+
+    @property
+    def words(self) -> list[str]:
+        return _words(self.path)
+
+    @property
+    def distinct(self) -> int:
+        return len(set(map(str, self.values)))
+
+
+def profiles(sample: list[dict[str, Any]]) -> list[Profile]:
+    columns: dict[str, list[Any]] = {}
+    for row in sample:
+        for path, value in row.items():
+            values = columns.setdefault(path, [])
+            if value is not None and not PLACEHOLDER.fullmatch(str(value).strip()):
+                values.append(value)
+    return [Profile(path, _role(path, values), values) for path, values in columns.items()]
+
+
+def _words(path: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path.rpartition(".")[2])
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
+def _role(path: str, values: list[Any]) -> Role:
+    if not values:
+        return "empty"
+    if any(isinstance(value, list) for value in values):
+        return "list"
+    words = _words(path)
+    if _is_time(words, values):
+        return "time"
+    if set(words[-1:]) & LABEL_WORDS and len(set(map(str, values))) <= 2:
+        return "label"
+    if all(str(value).lower() in ("true", "false") for value in values):
+        return "flag"
+    numbers = [number for number in map(_number, values) if math.isfinite(number)]
+    whole = all(number.is_integer() for number in numbers)
+    if whole and (set(words[-1:]) & ID_WORDS or " ".join(words) in ID_NAMES):
+        return "id"
+    if len(numbers) >= MOST * len(values):
+        counts_rows = len(numbers) > 9 and all(b - a == 1 for a, b in pairwise(numbers))
+        return "id" if counts_rows or not words else "number"
+    wordy = sum(len(str(value)) > 64 or str(value).count(" ") > 2 for value in values)
+    return "free text" if wordy > len(values) / 4 else "text"
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if not isinstance(value, str | int | float | Decimal):
+        return math.nan
+    try:
+        return float(str(value))
+    except ValueError:
+        return next(iter(readings(str(value)).values()), math.nan)
+
+
+def _is_time(words: list[str], values: list[Any]) -> bool:
+    """Text must read as a time. A number must also be recent, and be named or ordered like one."""
+    if isinstance(values[0], date):
+        return True
+    first = _number(values[0])
+    if abs(first) < YEAR_2000 / 1e6 or (math.isnan(first) and not str(values[0])[:4].isdecimal()):
+        return False
+    texts = texts_of([str(value) for value in values])
+    cells = Cells.blank(texts.data, len(values), 1)
+    cells.table[:, 0] = np.column_stack([np.full(len(values), TEXT), texts.starts, texts.ends])
+    times = Columns(Fields(time="t")).read(cells, np.arange(len(values))).batch.times
+    if not math.isnan(first):
+        times = times[(times > YEAR_2000) & (times < YEAR_2100)]
+        if not set(words) & TIME_WORDS and ((np.diff(times) < 0).any() or len(set(times)) < 3):
+            return False
+    return len(times) >= MOST * len(values)

@@ -11,23 +11,30 @@ from stream_detect.detectors.kmeans import KMeans
 from stream_detect.detectors.level import Level
 from stream_detect.detectors.mahalanobis import Mahalanobis
 from stream_detect.detectors.neighbours import Density, Knn, Radius
+from stream_detect.detectors.normals import Likelihood, Mixture
 from stream_detect.detectors.novelty import Novelty
 from stream_detect.detectors.rare import Rare
+from stream_detect.detectors.river import River
 from stream_detect.detectors.shape import Shape
+from stream_detect.detectors.small_cluster import SmallCluster
 from stream_detect.detectors.zscore import ZScore
 from stream_detect.errors import UserError
 
 DETECTORS: dict[str, type[Detector]] = {
     "zscore": ZScore,
     "mahalanobis": Mahalanobis,
+    "likelihood": Likelihood,
+    "mixture": Mixture,
     "knn": Knn,
     "density": Density,
     "radius": Radius,
     "kmeans": KMeans,
+    "small_cluster": SmallCluster,
     "rare": Rare,
     "shape": Shape,
     "level": Level,
     "novelty": Novelty,
+    "river": River,
 }
 
 Choice = str | Mapping[str, Any]
@@ -39,7 +46,7 @@ def default_ensemble(layout: Layout, ordered: bool) -> list[str]:
         names.append("mahalanobis")
     if layout.features:
         names += ["shape", "level", "novelty"]
-    if layout.categories and "rare" in DETECTORS:
+    if layout.categories:
         names.append("rare")
     return names
 

@@ -86,10 +86,14 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def score(self, state: State, events: Events) -> Findings:
         raise NotImplementedError
 
-    def flush(self, state: State) -> None:
+    def object_bytes(self, layout: Layout) -> int:
+        """The memory that each model holds outside the state's arrays."""
+        return 0
+
+    def flush(self, state: State, layout: Layout) -> None:
         """Write anything held outside the state into it, before a snapshot."""
 
-    def restored(self, state: State) -> None:
+    def restored(self, state: State, layout: Layout) -> None:
         """The reverse of `flush`, after the state was filled from a snapshot."""
 
     @property

@@ -14,8 +14,7 @@ WEIGHT, MEDIAN, JOINED = range(3)  # of a cluster; a weight of 0 marks a free ce
 SEEN, DOUBTED = range(2)
 MEMORY = 2048  # events
 MEDIAN_STEP = 0.01
-DOUBTFUL = 3.0  # median distances from the nearest centre
-BELONGS = 0.04  # the share of events that founds a cluster; it dissolves below half of that
+DOUBTFUL = 1.5  # median distances; at 2 or 3, outliers drew centres to them on most data sets
 BLUR = 0.25  # deviations added to each distance, or the tightest cluster would own the tail
 
 Clusters = Annotated[int, Meta(ge=1, le=256)]
@@ -25,13 +24,14 @@ class KMeans(Detector, frozen=True):
     """Distance to the nearest centre over that cluster's median distance.
 
     Doubtful points wait in a set of `waiting`. Each mini-batch step tests them again: they join a
-    cluster that has moved their way, and found one if they lie together and keep coming.
-    Several values of `k` give the geometric mean of their scores.
+    cluster that has moved their way, and found one if they lie together and make up `least_share`
+    of events. Several values of `k` give the geometric mean of their scores.
     """
 
-    k: Clusters | Annotated[tuple[Clusters, ...], Meta(min_length=1, max_length=8)] = 8
+    k: Clusters | Annotated[tuple[Clusters, ...], Meta(min_length=1, max_length=8)] = 4
     batch: Annotated[int, Meta(ge=1, le=1024)] = 32
     waiting: Annotated[int, Meta(ge=4, le=256)] = 16
+    least_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
     relative: bool = True
 
     @property
@@ -65,7 +65,9 @@ class KMeans(Detector, frozen=True):
                 events.present,
                 events.learn & events.usual,
                 self.batch,
+                self.least_share,
                 self.relative,
+                np.empty(events.points.shape[1], np.float32),
                 np.empty(events.points.shape[1], np.float32),
                 raw,
                 expected,
@@ -121,7 +123,7 @@ def _join(centre: Singles, pull: Singles, cluster: Singles, point: Singles) -> N
 
 
 @helper
-def _move(centres: Singles, pulls: Singles, clusters: Singles, kept: float) -> float:
+def _move(centres: Singles, pulls: Singles, clusters: Singles, kept: float, least: float) -> float:
     """Move each centre towards the points that joined it, and dissolve the clusters that faded."""
     total = 0.0
     for index in range(len(centres)):
@@ -132,7 +134,7 @@ def _move(centres: Singles, pulls: Singles, clusters: Singles, kept: float) -> f
             centres[index, feature] += pulls[index, feature] / max(cluster[WEIGHT], 1.0)
             pulls[index, feature] = 0
     for index in range(len(centres)):
-        if clusters[index, WEIGHT] < total * min(BELONGS / 2, 0.2 / len(centres)):
+        if clusters[index, WEIGHT] < total * least:
             clusters[index, WEIGHT] = 0
     return total
 
@@ -154,15 +156,18 @@ def _vacate(centres: Singles, clusters: Singles) -> int:
 
 @helper
 def _company(
-    doubtful: Singles, arrivals: Ints, founder: Singles, reach: float, seen: int
+    doubtful: Singles, arrivals: Ints, founder: Singles, reach: float, seen: int, middle: Singles
 ) -> tuple[float, float]:
-    """The share of events that fell near a doubtful point, and their mean distance from it."""
+    """The share of events that fell near a doubtful point, and how near. Fills in their mean."""
     members, distances, first = 0, 0.0, seen
+    _copy(founder, middle)
     for place in range(len(doubtful)):
         distance = np.sqrt(_square(doubtful[place], founder))
         if arrivals[place] and distance <= reach:
             members, distances = members + 1, distances + distance
             first = min(first, arrivals[place])
+            for feature in range(len(middle)):
+                middle[feature] += (doubtful[place, feature] - middle[feature]) / members
     if 2 * members < len(doubtful):
         return 0.0, 0.0
     return members / (seen - first + 1), distances / (members - 1)
@@ -177,11 +182,13 @@ def _step(
     arrivals: Ints,
     seen: int,
     batch: int,
+    least_share: float,
+    middle: Singles,
 ) -> None:
     """Retest the doubtful points, move the centres, and found a cluster if one has formed."""
     newest, latest, reach = 0, 0, 0.0
     for place in range(len(doubtful)):
-        if seen - arrivals[place] > len(doubtful) / BELONGS:
+        if seen - arrivals[place] > len(doubtful) / least_share:
             arrivals[place] = 0
         if arrivals[place]:
             nearest, distance = _nearest(centres, clusters, doubtful[place])
@@ -190,12 +197,13 @@ def _step(
                 arrivals[place] = 0
             elif arrivals[place] > latest:
                 newest, latest, reach = place, arrivals[place], distance / 2
-    total = _move(centres, pulls, clusters, 1 - batch / MEMORY)
+    faded = min(0.8 * least_share, 0.4 / len(centres))
+    total = _move(centres, pulls, clusters, 1 - batch / MEMORY, faded)
     if latest and len(centres) > 1:
-        share, width = _company(doubtful, arrivals, doubtful[newest], reach, seen)
-        if share >= BELONGS:
+        share, width = _company(doubtful, arrivals, doubtful[newest], reach, seen, middle)
+        if share >= least_share:
             vacant = _vacate(centres, clusters)
-            _copy(doubtful[newest], centres[vacant])
+            _copy(middle, centres[vacant])
             clusters[vacant, WEIGHT], clusters[vacant, MEDIAN] = share * total, width + BLUR
 
 
@@ -224,8 +232,10 @@ def _cluster(
     present: Bools,
     learn: Bools,
     batch: int,
+    least_share: float,
     relative: bool,
     point: Singles,
+    middle: Singles,
     raw: Floats,
     expected: Singles,
 ) -> None:
@@ -261,7 +271,8 @@ def _cluster(
             _copy(point, all_doubtful[model, place])
             all_arrivals[model, place] = counter[SEEN]
         if counter[SEEN] % batch == 0:
-            doubtful, arrivals = all_doubtful[model], all_arrivals[model]
-            _step(centres, all_pulls[model], clusters, doubtful, arrivals, counter[SEEN], batch)
+            pulls, doubtful, arrivals = all_pulls[model], all_doubtful[model], all_arrivals[model]
+            seen = counter[SEEN]
+            _step(centres, pulls, clusters, doubtful, arrivals, seen, batch, least_share, middle)
             if distance <= median:
                 _split(centres, clusters, nearest, point)

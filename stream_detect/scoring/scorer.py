@@ -41,6 +41,7 @@ class Scorer:
         baseline.declare(state, features)
         for detector in self._detectors.values():
             detector.declare(state, layout)
+        self._object_bytes = sum(each.object_bytes(layout) for each in self._detectors.values())
         self._calibration = Calibration(state, self._detectors)
         state.models.reserve(1)
         state.models["taken"][SHARED_MODEL] = True
@@ -113,7 +114,7 @@ class Scorer:
     def model_bytes(self, slots: Ints) -> Ints:
         """The memory that each key holds beyond its row in `state.keys`."""
         own: Bools = self._state.keys["model"][slots] != SHARED_MODEL
-        return own.astype(np.int64) * self._state.models.row_bytes
+        return own.astype(np.int64) * (self._state.models.row_bytes + self._object_bytes)
 
     def warming(self, slots: Ints) -> Bools:
         """Whether each key's next event would go unscored."""
@@ -132,9 +133,9 @@ class Scorer:
     def flush(self) -> None:
         """Bring the state up to date, before a snapshot."""
         for detector in self._detectors.values():
-            detector.flush(self._state)
+            detector.flush(self._state, self._layout)
 
     def restored(self) -> None:
         """Take up a state whose tables have just been filled from a snapshot."""
         for detector in self._detectors.values():
-            detector.restored(self._state)
+            detector.restored(self._state, self._layout)

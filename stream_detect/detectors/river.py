@@ -1,0 +1,143 @@
+"""Any of river's anomaly detectors, with our keys, calibration and alerts. It runs in Python."""
+
+import hmac
+import pickle
+from functools import cache
+from importlib.metadata import version
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec import field
+
+from stream_detect.arrays import Floats
+from stream_detect.detectors.base import SHARED_MODEL, Detector, Events, Findings, Layout
+from stream_detect.detectors.scales import like_a_distance
+from stream_detect.errors import UserError
+from stream_detect.state import State
+
+if TYPE_CHECKING:
+    from stream_detect.detectors.river_models import Model
+
+MEMORY = 2048  # events
+CLIP = 4.0  # gaps, a gap being the scores' mean distance from their mean
+TRIAL_EVENTS = 1024  # fills the windows of river's detectors at their defaults
+SIGNATURE_BYTES = 32
+
+
+class River(Detector, frozen=True):
+    """A river detector by name. It sees deviations from the key's baseline, through its scaler.
+
+    Models live in `state.models.objects`. `flush` turns them into signed pickles, and each is
+    loaded again by its next event. `restored` lets in only pickles that bear our signature.
+    """
+
+    model: str
+    parameters: dict[str, Any] = field(default_factory=dict)
+    scaler: str | dict[str, Any] | None = None
+
+    @property
+    def label(self) -> str:
+        # Another release of river may not understand these pickles.
+        return f"{self!r}@{_river_version()}"
+
+    def declare(self, state: State, layout: Layout) -> None:
+        state.models.declare(f"{self.label}.scores", (3,))
+        state.models.declare_objects(self.label)
+
+    def object_bytes(self, layout: Layout) -> int:
+        """Weigh a model after a trial, so that eviction does not depend on when we restarted."""
+        from river.base import Base
+
+        points = np.random.default_rng(0).normal(size=(TRIAL_EVENTS, layout.features))
+        try:
+            model = self._new(layout.features)
+            for point in points.tolist():
+                model.learn(dict(enumerate(point)))
+            model.score(dict(enumerate(point)), learn=True)
+        except Exception as error:
+            raise UserError(f"detector river: {self.model}: {error}") from None
+        holder: Any = Base()
+        holder.model = model
+        return int(holder._raw_memory_usage)
+
+    def _new(self, features: int) -> "Model":
+        from stream_detect.detectors.river_models import Model
+
+        scaler = {"model": self.scaler} if isinstance(self.scaler, str) else self.scaler
+        return Model({**self.parameters, "model": self.model}, scaler, features)
+
+    def score(self, state: State, events: Events) -> Findings:
+        label, features = self.label, events.points.shape[1]
+        held, summaries = state.models.objects[label], state.models[f"{label}.scores"]
+        gaps = np.full(len(events), np.nan)
+        learns = (events.learn & events.usual).tolist()
+        for event, (row, learn) in enumerate(zip(events.models.tolist(), learns, strict=True)):
+            if learn and row not in held:
+                shared = held.get(SHARED_MODEL)
+                held[row] = _copy(shared) if shared else self._new(features)
+            source = row if row in held else SHARED_MODEL
+            if source not in held:
+                continue
+            if isinstance(held[source], bytes):
+                held[source] = _copy(held[source])
+            try:
+                score = held[source].score(dict(enumerate(events.points[event].tolist())), learn)
+            except ArithmeticError:  # such as a division by zero on constant data
+                continue
+            gaps[event] = _standardise(summaries[row], score, learn)
+        return Findings(like_a_distance(gaps))
+
+    def flush(self, state: State, layout: Layout) -> None:
+        secret, held = _secret(layout), state.models.objects[self.label]
+        for row, model in held.items():
+            if not isinstance(model, bytes):
+                pickled = pickle.dumps(model)
+                held[row] = self._signature(secret, pickled) + pickled
+
+    def restored(self, state: State, layout: Layout) -> None:
+        secret, held = _secret(layout), state.models.objects[self.label]
+        for signed in held.values():
+            if not isinstance(signed, bytes) or not hmac.compare_digest(
+                signed[:SIGNATURE_BYTES], self._signature(secret, signed[SIGNATURE_BYTES:])
+            ):
+                held.clear()
+                raise UserError(
+                    "a stored river model was not signed with this kafka.state_secret, so it was "
+                    "not loaded; set the secret that it was stored with, or reset the state"
+                )
+
+    def _signature(self, secret: bytes, pickled: bytes) -> bytes:
+        return hmac.digest(secret, self.label.encode() + pickled, "sha256")
+
+
+@cache
+def _river_version() -> str:
+    return version("river")
+
+
+def _secret(layout: Layout) -> bytes:
+    if not layout.secret:
+        raise UserError("river models are stored as signed pickles, so set kafka.state_secret")
+    return layout.secret
+
+
+def _copy(model: "Model | bytes") -> Any:
+    return pickle.loads(
+        model[SIGNATURE_BYTES:] if isinstance(model, bytes) else pickle.dumps(model)
+    )
+
+
+def _standardise(summary: Floats, score: float, learn: bool) -> float:
+    """Each of river's detectors has a range of its own, so measure a score against the others."""
+    count, mean, gap = summary.tolist()
+    if not isfinite(score) or not (count or score):  # they say 0 while they warm up
+        return np.nan
+    scale = max(gap, abs(mean) * 1e-6, 1e-12)
+    if learn:
+        rate = 1 / min(count + 1, MEMORY)
+        # A gap of nothing could never grow if it alone set the limit.
+        limit = CLIP * max(scale, abs(mean) / 100) if count >= 2 else np.inf
+        step = min(max(score - mean, -limit), limit)
+        summary[:] = count + 1, mean + rate * step, gap + rate * (abs(step) - gap) if count else 0
+    return float((score - mean) / scale) if count >= 2 else np.nan

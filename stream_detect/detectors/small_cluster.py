@@ -1,0 +1,166 @@
+"""Many small clusters, to find a clump of outliers that keep each other company."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.state import State
+
+WEIGHT, SMALLNESS = range(2)  # smallness is 0 in a large group, and nears 1 in a tiny one
+SEEN, REACH = range(2)
+MEMORY = 2048  # events
+FOUNDING_SHARE = 0.08  # of points; the reach of a cluster adapts to keep it so
+LINK = 1.5  # clusters within so many reaches of each other form one group
+REGROUP_EVERY = 32  # events
+LEAST_REACH = 0.25  # deviations
+
+
+class SmallCluster(Detector, frozen=True):
+    """The distance to the nearest large cluster, up to doubled if the point's own is small.
+
+    A cluster is large if, with those that it touches, it holds `least_share` of the events.
+    """
+
+    k: Annotated[int, Meta(ge=2, le=256)] = 32
+    least_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
+
+    def declare(self, state: State, layout: Layout) -> None:
+        # Feature by feature, so that distances to all centres are computed side by side.
+        state.models.declare(f"{self.label}.centres", (layout.features, self.k), np.float32)
+        state.models.declare(f"{self.label}.clusters", (2, self.k), np.float32)
+        state.models.declare(f"{self.label}.counters", (2,))
+
+    def score(self, state: State, events: Events) -> Findings:
+        raw, expected = np.full(len(events), np.nan), np.zeros_like(events.points)
+        _gather(
+            state.models[f"{self.label}.centres"],
+            state.models[f"{self.label}.clusters"],
+            state.models[f"{self.label}.counters"],
+            events.models,
+            events.points,
+            events.present,
+            events.learn & events.usual,
+            self.least_share,
+            np.empty(self.k, np.float32),
+            np.empty(self.k, np.int64),
+            raw,
+            expected,
+        )
+        return Findings(raw, expected)
+
+
+@helper
+def _add_squares(column: Singles, value: np.float32, squares: Singles) -> None:
+    for cluster in range(len(squares)):
+        gap = column[cluster] - value
+        squares[cluster] += gap * gap
+
+
+@helper
+def _begin_squares(weights: Singles, squares: Singles) -> None:
+    for cluster in range(len(squares)):
+        squares[cluster] = 0 if weights[cluster] else np.inf
+
+
+@helper
+def _regroup(
+    centres: Singles, clusters: Singles, link: float, share: float, squares: Singles, queue: Ints
+) -> None:
+    """Flood out from each cluster to those it touches, and rate the group by its weight."""
+    weights, smallness = clusters[WEIGHT], clusters[SMALLNESS]
+    total = heaviest = 0.0
+    for cluster in range(len(weights)):
+        weights[cluster] *= 1 - REGROUP_EVERY / MEMORY
+        total += weights[cluster]
+        smallness[cluster] = -1 if weights[cluster] else 0  # until it holds the group's weight
+    for first in range(len(weights)):
+        if smallness[first] >= 0:
+            continue
+        queue[0], smallness[first] = first, 0
+        done, found, weight = 0, 1, 0.0
+        while done < found:
+            member = queue[done]
+            done, weight = done + 1, weight + weights[member]
+            _begin_squares(weights, squares)
+            for feature in range(len(centres)):
+                _add_squares(centres[feature], centres[feature, member], squares)
+            for other in range(len(weights)):
+                if smallness[other] < 0 and squares[other] <= link * link:
+                    queue[found], smallness[other] = other, 0
+                    found += 1
+        for place in range(found):
+            smallness[queue[place]] = weight
+        heaviest = max(heaviest, smallness[first])
+    for cluster in range(len(weights)):
+        smallness[cluster] = max(1 - smallness[cluster] / min(share * total, heaviest), 0)
+
+
+@kernel
+def _gather(
+    all_centres: Array,
+    all_clusters: Array,
+    counters: Floats,
+    models: Ints,
+    points: Singles,
+    present: Bools,
+    learn: Bools,
+    least_share: float,
+    squares: Singles,
+    queue: Ints,
+    raw: Floats,
+    expected: Singles,
+) -> None:
+    size = points.shape[1]
+    for event in range(len(models)):
+        model = models[event]
+        centres, clusters, counter = all_centres[model], all_clusters[model], counters[model]
+        weights, smallness = clusters[WEIGHT], clusters[SMALLNESS]
+        if not counter[SEEN]:
+            if learn[event]:
+                weights[0], counter[SEEN], counter[REACH] = 1, 1, np.sqrt(size)
+            continue
+        _begin_squares(weights, squares)
+        for feature in range(size):
+            if present[event, feature]:
+                _add_squares(centres[feature], points[event, feature], squares)
+        nearest, large, least, least_large = 0, 0, np.inf, np.inf
+        for cluster in range(len(squares)):
+            square = squares[cluster]
+            nearest, least = cluster if square < least else nearest, min(least, square)
+            square = np.inf if smallness[cluster] else square
+            large, least_large = (
+                cluster if square < least_large else large,
+                min(least_large, square),
+            )
+        reach = counter[REACH]
+        founds = least > reach * reach
+        own = 1.0 if founds else smallness[nearest]
+        beyond = max(np.sqrt(least_large) / reach - 1, 0.0)
+        raw[event] = 0.5 + np.sqrt(least_large) / reach + own * beyond
+        for feature in range(size):
+            expected[event, feature] = centres[feature, large]
+        if not learn[event]:
+            continue
+        counter[SEEN] += 1
+        step = max(0.02, 4 / (counter[SEEN] + 8))
+        counter[REACH] = max(reach * (1 + step * (founds - FOUNDING_SHARE)), LEAST_REACH)
+        chosen = nearest
+        if founds:
+            for cluster in range(len(weights)):
+                if weights[cluster] < weights[chosen]:
+                    chosen = cluster
+            weights[chosen], smallness[chosen] = 0, 1
+        weights[chosen] += 1
+        for feature in range(size):
+            value = points[event, feature] if present[event, feature] else centres[feature, nearest]
+            if founds:
+                centres[feature, chosen] = value
+            else:
+                centres[feature, chosen] += (value - centres[feature, chosen]) / weights[chosen]
+        # Founding may have taken the place of the last large cluster.
+        if int(counter[SEEN]) % REGROUP_EVERY == 0 or (founds and chosen == large):
+            _regroup(centres, clusters, LINK * counter[REACH], least_share, squares, queue)

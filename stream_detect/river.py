@@ -1,0 +1,214 @@
+"""Our detectors as river's `AnomalyDetector`s, on the same scorer as the service.
+
+>>> model = Ensemble()
+>>> for step in range(1000):
+...     model.learn_one({"cpu": 40 + step % 7, "region": "eu"})
+>>> model.score_one({"cpu": 43, "region": "eu"}) < 4 < model.score_one({"cpu": 95, "region": "eu"})
+True
+"""
+
+from collections import deque
+from collections.abc import Hashable, Mapping, Sequence
+from math import isfinite, isnan, nan
+from numbers import Real
+from typing import Any, ClassVar
+from zlib import crc32
+
+import numpy as np
+from river.base import AnomalyDetector
+
+from stream_detect import detectors as registry
+from stream_detect.detectors.base import Layout
+from stream_detect.errors import UserError
+from stream_detect.scoring import Scorer
+from stream_detect.state import State
+
+REPLAYED = 512  # recent events that are learned again when a new feature appears
+MOST_FEATURES = 256
+
+# An event's finite numbers, and the hashes of its other values.
+Event = tuple[dict[Hashable, float], dict[Hashable, int]]
+
+
+class _Adapter(AnomalyDetector):
+    """A call to the scorer costs far more than an event, so learning waits for the next score."""
+
+    def __init__(self, choices: Sequence[registry.Choice] | None) -> None:
+        self._choices = choices
+        # This also refuses a wrong name or parameter now, and not at the first event.
+        chosen = registry.build(choices or [], Layout(features=1, categories=1)).values()
+        self._wants_numbers = not chosen or any(each.cause != "category" for each in chosen)
+        self._wants_texts = not chosen or any(each.cause == "category" for each in chosen)
+        self._numbers: dict[Hashable, None] = {}
+        self._texts: dict[Hashable, None] = {}
+        self._scorer: Scorer | None = None
+        self._recent: deque[Event] = deque(maxlen=REPLAYED)
+        self._waiting: list[Event] = []
+        self._last: tuple[Event, float] | None = None
+
+    def learn_one(self, x: Mapping[Any, Any]) -> None:
+        event = numbers, texts = self._read(x)
+        if not (numbers.keys() <= self._numbers.keys() and texts.keys() <= self._texts.keys()):
+            self._widen(event)
+        self._recent.append(event)
+        self._waiting.append(event)
+        self._last = None
+        if len(self._waiting) >= REPLAYED:
+            self._run([])
+
+    def score_one(self, x: Mapping[Any, Any]) -> float:
+        """-log10 of the chance of so odd an event: 4 is one in 10,000. 0 while `warming`."""
+        event = self._read(x)
+        # river's filters score each event again before they learn it.
+        if self._last is None or self._last[0] != event:
+            score = self._run([event])
+            self._last = event, 0.0 if isnan(score) else score
+        return self._last[1]
+
+    @property
+    def warming(self) -> bool:
+        """Whether too little has been learned to give a score."""
+        self._run([])
+        return self._scorer is None or bool(self._scorer.warming(np.zeros(1, np.int64))[0])
+
+    def _read(self, x: Mapping[Any, Any]) -> Event:
+        numbers, texts = {}, {}
+        for name, value in x.items():
+            numeric = isinstance(value, float | int | Real)
+            if value is None or (numeric and not isfinite(value)):
+                continue
+            if numeric and self._wants_numbers:
+                numbers[name] = float(value)
+            elif self._wants_texts:
+                texts[name] = crc32(str(value).encode(errors="replace")) + 1
+        return numbers, texts
+
+    def _widen(self, event: Event) -> None:
+        """Start again with room for new features. They are sorted, so their order is no matter."""
+        numbers, texts = self._numbers | event[0], self._texts | event[1]
+        if len(numbers) + len(texts) > MOST_FEATURES:
+            raise UserError(
+                f"more than {MOST_FEATURES} features; pass a category as text, not one-hot encoded"
+            )
+        self._numbers = dict.fromkeys(sorted(numbers, key=repr))
+        self._texts = dict.fromkeys(sorted(texts, key=repr))
+        self._waiting = list(self._recent)
+        lacking = (self._wants_numbers and not numbers) or (self._wants_texts and not texts)
+        if self._choices and lacking:
+            return  # some detector has nothing to read yet
+        state = State()
+        self._scorer = Scorer(state, self._choices, len(numbers), len(texts), ordered=True)
+        state.keys.reserve(1)
+
+    def _run(self, probes: list[Event]) -> float:
+        """Learn the events that wait, score the probes, and return the last score."""
+        events, learned = self._waiting + probes, len(self._waiting)
+        self._waiting = []
+        if self._scorer is None or not events:
+            return nan
+        values = [[numbers.get(name, nan) for name in self._numbers] for numbers, _ in events]
+        hashes = [[texts.get(name, 0) for name in self._texts] for _, texts in events]
+        verdicts = self._scorer.score(
+            np.zeros(len(events), np.int64),
+            np.array(values, np.float64),
+            np.array(hashes, np.uint64),
+            np.arange(len(events)) < learned,
+        )
+        return float(verdicts.scores[-1])
+
+
+class Ensemble(_Adapter):
+    """Several detectors as one calibrated score. Numbers are features, and text is categories.
+
+    `detectors` is written as in a monitor: `("zscore", {"knn": {"k": 5}})`. None is the default.
+    """
+
+    def __init__(self, detectors: Sequence[registry.Choice] | None = None) -> None:
+        super().__init__([detectors] if isinstance(detectors, str) else detectors)
+        self.detectors = detectors
+
+
+class _Single(_Adapter):
+    _method: ClassVar[str]
+
+    def __init__(self, **parameters: Any) -> None:
+        super().__init__([{self._method: parameters}])
+        self.parameters = parameters
+
+
+class ZScore(_Single):
+    """The largest deviation of any feature from its running mean."""
+
+    _method = "zscore"
+
+
+class Mahalanobis(_Single):
+    """Distance from the running mean under the running covariance."""
+
+    _method = "mahalanobis"
+
+
+class Likelihood(_Single):
+    """The gain in log-likelihood from calling a point noise. Takes `noise`."""
+
+    _method = "likelihood"
+
+
+class Mixture(_Single):
+    """The negative log density under a mixture of normals. Takes `k`."""
+
+    _method = "mixture"
+
+
+class Knn(_Single):
+    """Distance to the nearest recent points. Takes `window`, `k` and `kth`."""
+
+    _method = "knn"
+
+
+class Density(_Single):
+    """Sparsity relative to the nearest recent points. Takes `window`, `k` and `relative`."""
+
+    _method = "density"
+
+
+class Radius(_Single):
+    """How few recent points lie close by. Takes `window` and `distance`."""
+
+    _method = "radius"
+
+
+class KMeans(_Single):
+    """Distance to the nearest centre. Takes `k`, `batch`, `waiting`, `least_share`, `relative`."""
+
+    _method = "kmeans"
+
+
+class SmallCluster(_Single):
+    """Distance to the nearest large cluster. Takes `k` and `least_share`."""
+
+    _method = "small_cluster"
+
+
+class Rare(_Single):
+    """How unusual a value is. Every feature is a category, numbers too. Takes `size`."""
+
+    _method = "rare"
+
+
+class Shape(_Single):
+    """A stretch of recent values unlike any earlier stretch."""
+
+    _method = "shape"
+
+
+class Level(_Single):
+    """A lasting shift in a feature's level."""
+
+    _method = "level"
+
+
+class Novelty(_Single):
+    """A value beyond all that a feature has shown."""
+
+    _method = "novelty"

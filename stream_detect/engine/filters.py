@@ -32,7 +32,7 @@ def inputs(feature: Feature, batch: Batch) -> Floats:
     """The feature's field, or 1 if it has none; NaN for events that its filter leaves out."""
     values = batch.numbers[feature.field] if feature.field else np.ones(len(batch))
     if feature.where is None:
-        return np.require(values, requirements=["C", "W"])
+        return values if values.flags.writeable else values.copy()  # or kernels compile twice
     return np.where(passes(feature.where, batch), values, np.nan)
 
 

@@ -55,7 +55,7 @@ class Judge:
     def _alert(self, stretch: Stretch, points: Points, scored: Scored) -> None:
         def firing(rows: Ints) -> list[Alert]:
             found = scored.explain(rows)
-            blame = self.rules.blame(points, rows, found)
+            blame = self.rules.blame(points, scored, rows, found)
             told = accounts(self._monitor, points, rows, found, blame)
             return self._alerts.firing(points, scored, rows, told)
 

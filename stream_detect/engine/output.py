@@ -30,6 +30,7 @@ class Scored:
     flagged: Bools  # beyond alpha, and passed by the alert rules
     names: Mapping[int, str]  # by slot; good until the engine's next call
     adjustment: Adjustment | None = None
+    drift: Floats | None = None  # the key's recent mean change from expected, if a rule needs it
 
     def key(self, row: int) -> str:
         return self.names[int(self.slots[row])]

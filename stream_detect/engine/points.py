@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_detect.arrays import Floats, Ints
+from stream_detect.arrays import Bools, Floats, Ints
 from stream_detect.engine.clock import Moments
 from stream_detect.events.batch import Batch
 
@@ -45,6 +45,7 @@ class Points:
     heard: Ints
     batch: Batch | None = None  # of events, row for row
     unfinished: bool = False  # windows cut short by the end of a file
+    beside_outage: Bools | None = None  # windows in which the whole stream stopped or resumed
 
     def __len__(self) -> int:
         return len(self.slots)

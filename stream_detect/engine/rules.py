@@ -16,6 +16,7 @@ from stream_detect.scoring import Explanation
 from stream_detect.state import State
 
 LARGEST_ALPHA = 0.01  # under a budget, however slow the stream
+DRIFT_RATE = 1 / 16  # the weight of a key's latest point in its recent mean
 POINTS, SPAN, CLOCK = range(3)  # the recent rate of scored points, with older ones fading
 
 
@@ -24,6 +25,7 @@ class Rules:
         # Declared even when unused, so that changing a rule keeps the monitor's models.
         state.shared.declare("rate", (3,))
         state.keys.declare("recent_flags", (len(monitor.measures) + 1,), np.uint32)
+        state.keys.declare("drift", (len(monitor.measures),), np.float32)
         self._state, self._monitor, self._share = state, monitor, share
         rules = monitor.rules
         self._up = np.array([rule.direction != "down" for rule in rules], bool)
@@ -59,12 +61,16 @@ class Rules:
         return scores >= -np.log10(alphas)
 
     def let_through(self, points: Points, scored: Scored, beyond: Bools) -> Bools:
-        if self._is_plain and not points.unfinished:
+        if self._is_plain and not points.unfinished and points.beside_outage is None:
             return beyond
+        if not self._is_plain:
+            expected, low, high = scored.band()
+            scored.drift = np.clip(points.values, low, high) - expected
+            _smooth(points.slots, scored.drift, self._state.keys["drift"])
         # A column for each feature with a persistence of its own, and the last for all others.
         hits = np.zeros((len(points), len(self._persistences)), bool)
         if len(rows := np.flatnonzero(beyond)):
-            accused = self.blame(points, rows, scored.explain(rows)) >= 1
+            accused = self.blame(points, scored, rows, scored.explain(rows)) >= 1
             hits[rows[:, None], self._own] = accused[:, self._own]
             accused[:, self._own] = False
             hits[rows, -1] = accused.any(axis=1)
@@ -73,7 +79,7 @@ class Rules:
         _persist(points.slots, scored.verdicts.scores, hits, self._persistences, history, flagged)
         return flagged
 
-    def blame(self, points: Points, rows: Ints, found: Explanation) -> Floats:
+    def blame(self, points: Points, scored: Scored, rows: Ints, found: Explanation) -> Floats:
         """The scorer's blame, less that of the features that their rules excuse."""
         blame = found.blame.copy()
         worst = np.arange(len(rows)), blame.argmax(axis=1)
@@ -81,11 +87,17 @@ class Rules:
         with np.errstate(over="ignore", invalid="ignore"):
             change = points.values[rows] - found.expected
             least = np.maximum(self._absolute, self._relative * np.abs(found.expected))
+        if scored.drift is not None:
+            # Where a whole stretch is at fault, its last value may lie on either side.
+            stretches = np.isin(found.cause, ("level", "shape"))
+            change[stretches] = scored.drift[rows[stretches]]
         excused = (~self._up & ~(change < 0)) | (~self._down & ~(change > 0))
         excused |= np.abs(change) < least
         if points.unfinished:
             # Part of a window can prove only that there is too much of something.
             excused |= ~(self._totals & (change > 0))
+        if points.beside_outage is not None:
+            excused |= points.beside_outage[rows, None] & self._totals & (change < 0)
         blame[:, : len(self._up)][excused] = 0
         return blame
 
@@ -105,6 +117,17 @@ def _spend(
         rate[POINTS] += not math.isnan(scores[row])
         alpha = allowance * max(rate[SPAN], SECOND) / max(rate[POINTS], 1.0)
         alphas[row] = min(alpha, LARGEST_ALPHA)
+
+
+@kernel
+def _smooth(slots: Ints, changes: Floats, drifts: Array) -> None:
+    """Replace each change by its key's recent mean."""
+    for row in range(len(slots)):
+        for feature in range(changes.shape[1]):
+            drift = drifts[slots[row]]
+            if abs(changes[row, feature]) < 1e37:  # known, and within single precision
+                drift[feature] += (changes[row, feature] - drift[feature]) * DRIFT_RATE
+            changes[row, feature] = drift[feature]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Seasons: a key's level and spread for each quarter of an hour of the local day or week.
+"""Seasons: a key's level and spread for each few minutes, or bin, of the local day or week.
 
 The scorer sees only how many spreads a value lies from its level. A time of day that has not been
 learned yet gives a missing value, so nothing is flagged merely for being the first morning.
@@ -18,12 +18,17 @@ from stream_detect.engine.points import Points
 from stream_detect.engine.zones import local_times
 from stream_detect.state import State, Table
 
-SHORTEST_BIN = 15 * MINUTE
+EVENT_BIN = 15 * MINUTE
+WINDOW_BIN = 5 * MINUTE  # at least; windows come regularly, so they can fill finer bins
 TRIAL_POINTS = 8  # a profile is large, so a key gets one only after this many points
 ROOT_SHIFT = 0.375  # twice the root of a Poisson count plus this has variance 1 (Anscombe)
 LEARNING_RATE = 0.2  # the least weight of the latest day or week
 CLIP = 3.5  # spreads; a fault teaches no more than a value this far out
-POOLED_WEIGHT = 8.0  # values at which a bin's own spread counts as much as the key's usual one
+DORMANT_LEVEL = 2.0  # as a root: a count of about 0.6
+# A bin's spread leans on that of its tier, the bins with about the same level, and a tier's leans
+# on the key's usual spread.
+TIERS = 16  # doublings of the level
+PRIOR_WEIGHT = 8.0  # values
 POOLED_NEEDED = 16.0  # values behind the usual spread before anything is scored
 POOLED_MEMORY = 2000.0
 STILL_SPREAD = 0.005  # of the level, for a value that has always been exactly as expected
@@ -31,7 +36,7 @@ STILL_SPREAD = 0.005  # of the level, for a value that has always been exactly a
 # It is fewer than the scorer needs to move its baseline, or each would undo the other's move.
 SHIFT_AFTER = 300
 
-LEVEL, VARIANCE, VALUES, DEGREES = range(4)  # a bin; DEGREES is the evidence for VARIANCE
+LEVEL, VARIANCE, VALUES, DEGREES = range(4)  # a bin or tier; DEGREES is the evidence for VARIANCE
 # A feature's summary: the visit to the current bin, which is folded in when it ends, and the
 # usual variance over all bins, per unit of `_scale`.
 COUNT, MEAN, SQUARES, POOLED, POOLED_DEGREES, SIZE, VISITS = range(7)
@@ -56,13 +61,14 @@ class Seasons:
         assert monitor.season_us
         self._keys, self._zone = state.keys, monitor.zone
         self._window = monitor.window_us or 0
-        self._width = self._window or SHORTEST_BIN
-        while self._width < SHORTEST_BIN or monitor.season_us % self._width:
+        self._width = self._window or EVENT_BIN
+        while self._width < WINDOW_BIN or monitor.season_us % self._width:
             self._width += self._window
         self._rooted = np.array([feature.is_count for feature in monitor.measures])
         self._table = state.tables["seasons"] = Table()
         self._index = Index(self._table)
         self._table.declare("bins", (len(self._rooted), monitor.season_us // self._width, 4))
+        self._table.declare("tiers", (len(self._rooted), TIERS, 4))
         self._table.declare("summaries", (len(self._rooted), RUN_TOTAL + 1))
         self._table.declare("visiting", (), np.int64)  # the current bin, counted from 1970
         state.keys.declare("season_trial", (), np.uint8)
@@ -78,7 +84,7 @@ class Seasons:
         bins = local_times(points.times - self._window // 2, self._zone) // self._width
         learn = learn & (points.times <= points.heard)
         levels, spreads = np.full((2, *values.shape), np.nan)
-        arrays = (self._table[name] for name in ("bins", "summaries", "visiting"))
+        arrays = (self._table[name] for name in ("bins", "tiers", "summaries", "visiting"))
         _adjust(profiles, bins, values, learn, self._rooted, *arrays, levels, spreads)  # type: ignore[call-arg]
         with np.errstate(over="ignore", invalid="ignore"):
             return (values - levels) / spreads, Adjustment(levels, spreads, self._rooted)
@@ -119,6 +125,7 @@ def _adjust(
     learn: Bools,
     rooted: Bools,
     bins: Floats,
+    tiers: Floats,
     summaries: Floats,
     visiting: Ints,
     levels: Floats,
@@ -133,11 +140,22 @@ def _adjust(
         for feature in range(values.shape[1]):
             summary, own = summaries[profile, feature], bins[profile, feature]
             if moves and summary[COUNT]:
-                _fold(own[visiting[profile] % len(own)], summary, rooted[feature])
+                _fold(
+                    own[visiting[profile] % len(own)],
+                    tiers[profile, feature],
+                    summary,
+                    rooted[feature],
+                )
             known, value = own[time % len(own)], values[row, feature] - summary[SHIFT]
             if known[VALUES] and summary[POOLED_DEGREES] >= POOLED_NEEDED:
-                level, spread = known[LEVEL], _spread(known, summary, rooted[feature])
+                level = known[LEVEL]
+                spread = _spread(known, tiers[profile, feature], summary, rooted[feature])
                 levels[row, feature], spreads[row, feature] = level + summary[SHIFT], spread
+                # A night of zeros would teach the scorer a calm that the morning then breaks.
+                if abs(value - level) < CLIP * spread and _is_dormant(
+                    known, summary, rooted[feature]
+                ):
+                    values[row, feature] = math.nan
                 if learn[row] and math.isfinite(value):
                     _follow_run(summary, value - level, spread)
                     value = min(max(value, level - CLIP * spread), level + CLIP * spread)
@@ -163,39 +181,68 @@ def _follow_run(summary: Floats, gap: float, spread: float) -> None:
 
 
 @helper
-def _scale(level: float, summary: Floats, rooted: bool) -> float:
-    """How variance is taken to grow with the level, until a bin has shown its own."""
-    return 1.0 if rooted else float(abs(level) + summary[SIZE] + 1e-12)
+def _is_dormant(known: Floats, summary: Floats, rooted: bool) -> bool:
+    """Whether next to nothing happens in this bin, for a key that is livelier at other times."""
+    if rooted:
+        return bool(known[LEVEL] < min(DORMANT_LEVEL, summary[SIZE]))
+    return bool(known[DEGREES] and not known[VARIANCE] and summary[POOLED])
 
 
 @helper
-def _spread(known: Floats, summary: Floats, rooted: bool) -> float:
-    pooled = summary[POOLED] * _scale(known[LEVEL], summary, rooted)
-    own = known[DEGREES] ** 2 / (known[DEGREES] ** 2 + POOLED_WEIGHT**2)
-    variance = max(own * known[VARIANCE] + (1 - own) * pooled, 1.0 if rooted else 0.0)
+def _size(known: Floats, summary: Floats) -> float:
+    return float(abs(known[LEVEL]) + summary[SIZE] / 16 + 1e-100)
+
+
+@helper
+def _tier(known: Floats, summary: Floats) -> int:
+    return math.floor(math.log2(_size(known, summary))) % TIERS
+
+
+@helper
+def _scale(known: Floats, summary: Floats, rooted: bool) -> float:
+    """How variance is taken to grow with the level, until a tier has shown its own."""
+    return 1.0 if rooted else float(_size(known, summary) + summary[SIZE])
+
+
+@helper
+def _blend(row: Floats, prior: float) -> float:
+    """A bin's or a tier's variance, which leans on the prior while it has little evidence."""
+    if row[DEGREES] >= PRIOR_WEIGHT and row[VARIANCE]:
+        prior = min(prior, 3 * row[VARIANCE])  # a calm hour among lively ones
+    own = row[DEGREES] / (row[DEGREES] + PRIOR_WEIGHT)
+    return float(own * row[VARIANCE] + (1 - own) * prior)
+
+
+@helper
+def _spread(known: Floats, tiers: Floats, summary: Floats, rooted: bool) -> float:
+    prior = _blend(tiers[_tier(known, summary)], summary[POOLED] * _scale(known, summary, rooted))
+    variance = max(_blend(known, prior), 1.0 if rooted else 0.0)
     spread = math.sqrt(variance * (1 + 1 / known[VALUES]))  # the level is itself an estimate
     size = max(abs(known[LEVEL]), summary[SIZE])
     return spread if spread > 1e-14 * size else float(STILL_SPREAD * size or 0.5)
 
 
 @helper
-def _fold(known: Floats, summary: Floats, rooted: bool) -> None:
+def _fold(known: Floats, tiers: Floats, summary: Floats, rooted: bool) -> None:
     """End the visit to a bin: learn its values, and how far they lay from the level."""
     count, shift = summary[COUNT], summary[MEAN] - known[LEVEL]
     degrees, squares = count - 1, summary[SQUARES]
     if known[VALUES]:
         degrees, squares = count, (squares + count * shift**2) / (1 + 1 / known[VALUES])
+    summary[COUNT], summary[MEAN], summary[SQUARES] = 0.0, 0.0, 0.0
     known[VALUES] += count
     known[LEVEL] += shift * max(count / known[VALUES], LEARNING_RATE)
     summary[VISITS] = min(summary[VISITS] + 1, POOLED_MEMORY)
     summary[SIZE] += (abs(known[LEVEL]) - summary[SIZE]) / summary[VISITS]
-    if degrees:
-        variance = squares / degrees
-        known[DEGREES] += degrees
-        rate = max(degrees / known[DEGREES], LEARNING_RATE * min(degrees / 8, 1.0))
-        known[VARIANCE] += (variance - known[VARIANCE]) * rate
-        weight = min(degrees, POOLED_WEIGHT)
-        summary[POOLED_DEGREES] = min(summary[POOLED_DEGREES] + weight, POOLED_MEMORY)
-        usual = variance / _scale(known[LEVEL], summary, rooted)
-        summary[POOLED] += (usual - summary[POOLED]) * weight / summary[POOLED_DEGREES]
-    summary[COUNT], summary[MEAN], summary[SQUARES] = 0.0, 0.0, 0.0
+    if not degrees:
+        return
+    variance, weight = squares / degrees, min(degrees, PRIOR_WEIGHT)
+    known[DEGREES] += degrees
+    rate = max(degrees / known[DEGREES], LEARNING_RATE * weight / PRIOR_WEIGHT)
+    known[VARIANCE] += (variance - known[VARIANCE]) * rate
+    tier = tiers[_tier(known, summary)]
+    tier[DEGREES] = min(tier[DEGREES] + weight, POOLED_MEMORY)
+    tier[VARIANCE] += (variance - tier[VARIANCE]) * weight / tier[DEGREES]
+    summary[POOLED_DEGREES] = min(summary[POOLED_DEGREES] + weight, POOLED_MEMORY)
+    usual = variance / _scale(known, summary, rooted)
+    summary[POOLED] += (usual - summary[POOLED]) * weight / summary[POOLED_DEGREES]

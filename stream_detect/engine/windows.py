@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stream_detect.arrays import Ints
+from stream_detect.arrays import Bools, Ints
 from stream_detect.compiled import helper, kernel
 from stream_detect.config.monitor import Monitor
 from stream_detect.engine.aggregates import aggregate
@@ -36,6 +36,8 @@ class Windows:
         self._table = state.tables["windows"] = Table()
         self._index = Index(self._table)
         self._table.declare("window", (4,), np.int64)
+        self._table.declare("opened", (), np.int64)  # stream time at its first event
+        state.shared.declare("last_filled", (), np.int64)  # the last closed window with events
         state.keys.declare("windows", (5,), np.int64)
         state.shared.declare("closed_to", (), np.int64)  # a time, counted from EARLY
         features = monitor.measures
@@ -66,7 +68,8 @@ class Windows:
             events = Events(batch, moments, events.positions[kept], events.slots[kept])
             windows = windows[kept]
         hashes = combined(self._state.keys["hash"][events.slots], windows.view(np.uint64))
-        rows, _ = self._index.find(hashes)
+        rows, fresh = self._index.find(hashes)
+        self._table["opened"][rows[fresh]] = events.moments.clock[fresh]
         batch = events.batch
         _note(rows, events.slots, windows, batch.partitions, batch.offsets, self._table["window"])
         for each in self._aggregates:
@@ -118,7 +121,24 @@ class Windows:
         ends = (windows + 1) * self._length
         clock = ends + self._lateness
         positions = stretch.positions(clock)
-        return Points(slots, values[order], ends, partitions, offsets, positions, clock, clock)
+        points = Points(slots, values[order], ends, partitions, offsets, positions, clock, clock)
+        # Only a wait of a whole window shows, at closing time, that the next one is empty.
+        if self._skips_outages and self._length <= self._lateness:
+            points.beside_outage = self._beside_outage(windows)
+        if len(rows):
+            self._state.shared["last_filled"][0] = filled[-1, WINDOW]
+        return points
+
+    def _beside_outage(self, windows: Ints) -> Bools:
+        """Which are among several keys' windows, with no event in the one before or after."""
+        rows = self._index.live()
+        filled = self._table["window"][rows, WINDOW]
+        in_time = self._table["opened"][rows] < filled * self._length + self._lateness
+        preceded = np.isin(windows - 1, np.r_[filled, self._state.shared["last_filled"]])
+        followed = np.isin(windows + 1, filled[in_time])
+        _, groups, keys = np.unique(windows, return_inverse=True, return_counts=True)
+        beside: Bools = (keys[groups] > 1) & ~(preceded & followed)
+        return beside
 
     def _empty_windows(self, filled: Ints, closed: int) -> Ints:
         keys = self._state.keys["windows"]

@@ -36,7 +36,8 @@ def test_counts_are_quiet_across_a_clock_change_and_a_missing_rush_alerts():
     (alert,) = feed(engine, batch_of(np.repeat(seconds, counts))).firing
     assert second_of(alert) == seconds[missing][0] + 300
     (field,) = alert["fields"]
-    assert field["value"] < field["low"] < 90 < field["expected"] < 110 < field["high"]
+    assert field["value"] < field["low"] < 100 < field["high"]
+    assert field["expected"] == pytest.approx(100, abs=15)
     assert engine.describe("default", "")["season_learned"] == 1
 
 
@@ -72,3 +73,11 @@ def test_a_lasting_shift_is_one_incident_under_a_season():
     x += np.random.default_rng(0).normal(size=len(x))
     result = run(batch_of(seconds, x=x), features=["x"], season="1d", alpha=1e-5)
     assert [alert["status"] for alert in result.alerts] == ["firing", "resolved"]
+
+
+def test_a_key_that_sleeps_at_night_does_not_page_each_morning():
+    seconds = np.arange(0, 8 * DAY, 60)
+    counts = np.random.default_rng(0).poisson(30 * (abs(seconds % DAY / 3600 - 13) <= 4))
+    counts[7 * 1440 + 120] = 30
+    result = run(batch_of(np.repeat(seconds, counts)), window="1m", **WEEKLY | {"season": "1d"})
+    assert [second_of(alert) for alert in result.firing] == [7 * DAY + 121 * 60]

@@ -51,7 +51,7 @@ def test_after_an_outage_only_the_keys_that_stay_away_alert():
 
 
 def test_an_outage_is_one_alert_for_a_windowed_monitor_too():
-    seconds = np.r_[0:12_000:2, 15_000:18_000:2]
+    seconds = np.r_[0:12_020:2, 15_040:18_000:2]
     result = run(sending(A=seconds, B=seconds, C=seconds), window="1m", **SETTINGS)
     assert [alert["key"] for alert in result.firing] == ["*"]
 

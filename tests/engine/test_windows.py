@@ -131,9 +131,9 @@ def test_windows_need_times():
 @pytest.mark.parametrize("shape", [1e6, 2], ids=["poisson", "bursty"])
 def test_the_false_alarm_rate_holds_for_counts(shape):
     random = np.random.default_rng(0)
-    counts = random.poisson(np.geomspace(0.2, 20, 20) * random.gamma(shape, 1 / shape, (3000, 20)))
+    counts = random.poisson(np.geomspace(0.2, 20, 20) * random.gamma(shape, 1 / shape, (9000, 20)))
     minutes, keys = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), 20)
     batch = batch_of(minutes * 60, key=keys.astype(str).tolist())
     result = run(batch, key="key", window="1m", alpha=1e-3, detectors=None)
-    assert result.counts["scored"] > 50_000
+    assert result.counts["scored"] > 150_000
     assert result.counts["flagged"] <= 1.5e-3 * result.counts["scored"]

@@ -81,10 +81,7 @@ class River(Detector, frozen=True):
                 continue
             if isinstance(held[source], bytes):
                 held[source] = _copy(held[source])
-            try:
-                score = held[source].score(dict(enumerate(events.points[event].tolist())), learn)
-            except ArithmeticError:  # such as a division by zero on constant data
-                continue
+            score = held[source].score(dict(enumerate(events.points[event].tolist())), learn)
             gaps[event] = _standardise(summaries[row], score, learn)
         return Findings(like_a_distance(gaps))
 
@@ -131,7 +128,7 @@ def _copy(model: "Model | bytes") -> Any:
 def _standardise(summary: Floats, score: float, learn: bool) -> float:
     """Each of river's detectors has a range of its own, so measure a score against the others."""
     count, mean, gap = summary.tolist()
-    if not isfinite(score) or not (count or score):  # they say 0 while they warm up
+    if not isfinite(score):
         return np.nan
     scale = max(gap, abs(mean) * 1e-6, 1e-12)
     if learn:

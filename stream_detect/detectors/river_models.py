@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from importlib import import_module
-from math import log
+from math import log, nan
 from typing import Any
 
 from river import base
@@ -30,6 +31,8 @@ MODULES = (
 DETECTORS = (base.AnomalyDetector, base.SupervisedAnomalyDetector)
 # Their scores crowd below 1, where no tail could be fitted.
 BOUNDED = ("HalfSpaceTrees", "GaussianScorer")
+# Parameters that say for how many events a detector answers 0, whatever it is shown.
+WARM_UPS = ("grace_period", "window_size", "warmup_period")
 
 Features = dict[int, float]
 
@@ -77,26 +80,33 @@ class Model:
         if scaler is None and self._name == "HalfSpaceTrees":
             scaler = {"model": "MinMaxScaler"}  # it can only split values between 0 and 1
         self._scaler = scaler and make(scaler, "preprocessing", (base.Transformer,))
+        self._warming = next(filter(None, (getattr(first, each, 0) for each in WARM_UPS)), 1)
         self._supervised = isinstance(first, base.SupervisedAnomalyDetector)
         self._detectors = [deepcopy(first) for _ in range(features if self._supervised else 1)]
 
     def score(self, features: Features, learn: bool) -> float:
-        """Score an event, and then perhaps learn it."""
+        """Score an event, and then perhaps learn it. NaN while the detector warms up."""
         scaled = self._scaler.transform_one(features) if self._scaler else features
         # Scoring moves this one's threshold.
         restless = self._name == "PredictiveAnomalyDetection" and not learn
         detectors = deepcopy(self._detectors) if restless else self._detectors
-        score = max(each.score_one(*given) for each, given in self._calls(detectors, scaled))
+        score = nan
+        with suppress(ArithmeticError):  # such as a division by zero on constant data
+            if not self._warming:
+                calls = self._calls(detectors, scaled)
+                score = max(each.score_one(*given) for each, given in calls)
         if learn:
             self.learn(features)
-        return -log(max(1 - score, 1e-17)) if self._name in BOUNDED else float(score)
+        return -log(max(1 - score, 0) + 1e-17) if self._name in BOUNDED else float(score)
 
     def learn(self, features: Features) -> None:
+        self._warming = max(self._warming - 1, 0)
         if self._scaler:
             self._scaler.learn_one(features)
             features = self._scaler.transform_one(features)
         for each, given in self._calls(self._detectors, features):
-            each.learn_one(*given)
+            with suppress(ArithmeticError):
+                each.learn_one(*given)
 
     def _calls(self, detectors: list[Any], features: Features) -> list[tuple[Any, tuple[Any, ...]]]:
         if not self._supervised:

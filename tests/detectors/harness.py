@@ -1,0 +1,94 @@
+"""Runs a detector alone, or behind the scorer's baseline and calibration."""
+
+from copy import deepcopy
+
+import numpy as np
+
+from stream_detect import detectors as registry
+from stream_detect.detectors.base import Events, Layout
+from stream_detect.scoring import Scorer
+from stream_detect.state import State
+
+OWN_MODEL = 1
+
+
+def events_of(points, categories=None, *, slots=None, models=None, learn=None, usual=None):
+    """Events whose values are deviations already; by default of one key with its own model."""
+    values = np.asarray(points, np.float32).astype(float)
+    count = len(values)
+    return Events(
+        slots=np.zeros(count, np.int64) if slots is None else slots,
+        models=np.full(count, OWN_MODEL) if models is None else models,
+        values=values,
+        points=np.nan_to_num(values).astype(np.float32),
+        spread=np.ones(values.shape),
+        present=~np.isnan(values),
+        categories=_hashes(categories, count),
+        learn=np.ones(count, bool) if learn is None else learn,
+        usual=np.ones(count, bool) if usual is None else usual,
+    )
+
+
+def _hashes(categories, count):
+    if categories is None:
+        return np.zeros((count, 0), np.uint64)
+    return np.ascontiguousarray(categories, np.uint64).reshape(count, -1)
+
+
+def findings(name, events, **parameters):
+    """What a new detector makes of these events, before any calibration."""
+    layout, state = Layout(events.points.shape[1], events.categories.shape[1]), State()
+    [detector] = registry.build([{name: parameters}], layout).values()
+    detector.declare(state, layout)
+    state.keys.reserve(events.slots.max() + 1)
+    state.models.reserve(events.models.max() + 1)
+    return detector.score(state, events)
+
+
+def probe(name, history, probes, **parameters):
+    """The raw scores of some points, after learning only the history."""
+    points = np.vstack([history, probes])
+    learn = np.arange(len(points)) < len(history)
+    return findings(name, events_of(points, learn=learn), **parameters).raw[len(history) :]
+
+
+class Rig:
+    """A scorer and its state."""
+
+    def __init__(self, detectors, features, categories=0, secret=b"secret"):
+        self.state = State()
+        self.scorer = Scorer(self.state, detectors, features, categories, True, secret)
+
+    def verdicts(self, values, categories=None, slots=None, learn=True):
+        count = len(values)
+        slots = np.zeros(count, np.int64) if slots is None else np.ascontiguousarray(slots)
+        self.state.keys.reserve(slots.max() + 1)
+        values = np.ascontiguousarray(values, float)
+        return self.scorer.score(slots, values, _hashes(categories, count), np.full(count, learn))
+
+    def scores(self, *arguments, **keywords):
+        return self.verdicts(*arguments, **keywords).scores
+
+    def arrays(self):
+        return {
+            (table_name, name): array.tobytes()
+            for table_name, table in self.state.tables.items()
+            for name, array in table.arrays.items()
+        }
+
+    def copy_to(self, other):
+        """Move the state as a snapshot does."""
+        self.scorer.flush()
+        for name, table in self.state.tables.items():
+            target = other.state.tables[name]
+            target.rows, target.arrays = table.rows, deepcopy(table.arrays)
+            for label, by_slot in table.objects.items():
+                target.objects[label].update(by_slot)
+        other.scorer.restored()
+        return other
+
+
+def blobs(random, centres, count, width=0.3):
+    centres = np.asarray(centres, float)
+    noise = random.normal(0, width, (count, centres.shape[1]))
+    return centres[random.integers(len(centres), size=count)] + noise

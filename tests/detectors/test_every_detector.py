@@ -1,0 +1,148 @@
+"""What every registered detector owes, whatever its method."""
+
+import importlib
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from numba.core.dispatcher import Dispatcher
+from numpy.testing import assert_allclose, assert_array_equal
+
+from stream_detect import detectors as registry
+from tests.detectors.harness import Rig, blobs, events_of, findings
+
+REQUIRED = {
+    "river": {
+        "model": "HalfSpaceTrees",
+        "parameters": {"n_trees": 5, "height": 6, "window_size": 60},
+    }
+}
+COUNT, FEATURES, CATEGORIES = 1200, 3, 2
+
+pytestmark = pytest.mark.parametrize("name", registry.DETECTORS)
+
+
+def rig(name):
+    return Rig([{name: REQUIRED.get(name, {})}], FEATURES, CATEGORIES)
+
+
+def stream(seed=0, count=COUNT):
+    """Clusters, a third that appears later, outliers and gaps; two busy keys and many quiet."""
+    random = np.random.default_rng(seed)
+    values = blobs(random, [[-1, 0, 1], [1, 0.5, -1]], count)
+    values[count // 2 :: 3] += [0, 4, 0]
+    values[random.random(count) < 0.02] *= 5
+    values[:, 1:][random.random((count, 2)) < 0.03] = np.nan
+    categories = np.minimum(random.geometric(0.5, (count, CATEGORIES)), 7)
+    categories[random.random(categories.shape) < 0.05] = 0
+    slots = np.where(random.random(count) < 0.85, random.geometric(0.8, count) > 1, 0)
+    slots = np.where(random.random(count) < 0.15, random.integers(2, 40, count), slots)
+    return values, categories, slots
+
+
+def test_agrees_with_its_twin(name):
+    twin = importlib.import_module(f"tests.detectors.twins.{name}")
+    values, categories, _ = stream()
+    learn, usual = np.random.default_rng(1).random((2, COUNT)) > 0.03
+    for parameters in [REQUIRED.get(name, {}), *getattr(twin, "VARIANTS", [])]:
+        events = events_of(values, categories, learn=learn, usual=usual)
+        raw = findings(name, events, **parameters).raw
+        assert np.nanstd(raw) > 0
+        tolerance = getattr(twin, "TOLERANCE", 1e-4)
+        expected = twin.scores(events, **parameters)
+        assert_allclose(raw, expected, tolerance, tolerance, err_msg=str(parameters))
+
+
+def test_batch_size_and_snapshots_change_nothing(name):
+    columns, whole, cut = stream(), rig(name), rig(name)
+    expected = whole.scores(*columns)
+    edges = sorted({*range(80), *np.random.default_rng(2).integers(COUNT, size=40), COUNT})
+    pieces = []
+    for start, stop in pairwise(edges):
+        pieces.append(cut.scores(*(column[start:stop] for column in columns)))
+        if len(pieces) % 40 == 0:
+            cut = cut.copy_to(rig(name))
+    assert np.nanstd(expected) > 0
+    assert_array_equal(np.concatenate(pieces), expected)
+
+
+def test_units_do_not_matter(name):
+    values, categories, _ = stream()
+    metres = rig(name).scores(values, categories)
+    other = rig(name).scores(values * [1024, 1 / 4096, 1], categories * 977)
+    assert_allclose(other, metres, atol=0.02)
+
+
+def test_an_event_with_a_missing_value_is_still_scored(name):
+    values, categories, _ = stream()
+    categories[:, 0] += 1
+    scores = rig(name).scores(values, categories)
+    incomplete = np.isnan(values).any(axis=1) | (categories == 0).any(axis=1)
+    assert np.isfinite(scores[300:][incomplete[300:]]).all()
+
+
+def test_a_field_that_never_comes_hides_no_fault(name):
+    random = np.random.default_rng(3)
+    values, categories = random.normal(size=(2000, FEATURES)), np.tile([0, 1], (2000, 1))
+    values[:, 0] = np.nan
+    values[-24:, 1], categories[-1, 1] = 30, 2
+    scores = rig(name).scores(values, categories)
+    assert scores[-24:].max() > np.quantile(scores[500:-24], 0.99)
+
+
+@pytest.mark.parametrize("distinct", [1, 3])
+def test_constant_and_duplicate_data_are_quiet(name, distinct):
+    choice = np.arange(1000) % distinct
+    values = np.array([[3.0, 7, 0], [4, 7, 0], [3, 8, 0]])[choice]
+    values[-1, 0] += 1e-7
+    scores = rig(name).scores(values, np.c_[choice, choice] + 1)[300:]
+    assert np.isfinite(scores).all()
+    assert scores.max() < 3
+
+
+def test_huge_values_leave_no_lasting_harm(name):
+    values, categories, _ = stream(count=2500)
+    values[[0, 1, 400, 401], 0] = [1e300, -1e300, 1.7e308, -1e30]
+    subject = rig(name)
+    scores = subject.scores(values, categories + 1)
+    assert np.isfinite(scores[300:]).all()
+    assert np.mean(scores[-500:] > 3) < 0.03
+    for table in subject.state.tables.values():
+        assert all(np.isfinite(array).all() for array in table.arrays.values())
+
+
+def test_state_is_bounded(name):
+    random, subject, sizes = np.random.default_rng(4), rig(name), []
+    for _ in range(2):
+        values = random.standard_cauchy((2000, FEATURES))
+        subject.scores(values, random.integers(1, 2**62, (2000, CATEGORIES)))
+        subject.scorer.flush()
+        held = [
+            each for by_row in subject.state.models.objects.values() for each in by_row.values()
+        ]
+        sizes.append(sum(map(len, [*subject.arrays().values(), *held])))
+    assert sizes[1] <= sizes[0] + 200
+
+
+def test_scoring_without_learning_changes_nothing(name):
+    past, strange, future = stream(0), stream(1, 200), stream(2, 300)
+    subject, untouched = rig(name), rig(name)
+    subject.scores(*strange, learn=False)
+    for each in subject, untouched:
+        each.scores(*past)
+    first = subject.scores(*strange, learn=False)
+    assert_array_equal(subject.scores(*strange, learn=False), first)
+    assert subject.arrays() == untouched.arrays()
+    assert_array_equal(subject.scores(*future), untouched.scores(*future))
+
+
+def test_each_kernel_is_compiled_once(name):
+    values, categories, slots = stream(count=200)
+    for features in 1, FEATURES:
+        subject = Rig([{name: REQUIRED.get(name, {})}], features, CATEGORIES)
+        subject.scores(values[:1, :features], categories[:1], slots[:1])
+        subject.scores(values[:, :features], categories, slots)
+    module = importlib.import_module(registry.DETECTORS[name].__module__)
+    for member in vars(module).values():
+        if isinstance(member, Dispatcher) and member.targetoptions.get("nogil"):
+            assert len(member.signatures) <= 1, member

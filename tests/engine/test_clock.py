@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import stream_detect
 from stream_detect.engine.clock import Clock
 from tests.engine.streams import START, batch_of, engine_of, run
 
@@ -10,6 +11,19 @@ YEAR = 365 * 86_400
 def clock_after(seconds):
     clock = Clock(60_000_000)
     return clock.read(batch_of(seconds).times).clock / 1e6 - START, clock.strays
+
+
+def test_every_way_of_writing_a_time_gives_the_same_alerts():
+    seconds = START + np.r_[0:20_000:10, [20_000] * 50]
+    epochs = [(seconds * scale).tolist() for scale in (1, 10**3, 10**6, 10**9)]
+    texts = [list(map(str, each)) for each in epochs]
+    texts.append([f"{np.datetime64(int(each), 's')}" for each in seconds])
+    texts.append([f"{np.datetime64(int(each) + 7200, 's')}+02:00" for each in seconds])
+    first, *others = (
+        stream_detect.scan({"ts": times}, time="ts", window="1m", detectors=["zscore"]).alerts
+        for times in epochs + texts
+    )
+    assert first and all(other == first for other in others)
 
 
 def test_a_stray_time_does_not_move_the_clock_and_the_next_event_counts():

@@ -5,6 +5,7 @@ formats, which is why a value means the same wherever it comes from.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,15 @@ class Cells:
     def over(self, data: Bytes) -> "Cells":
         """The same cells in a buffer that was edited or extended."""
         return Cells(read_only(data), self.table, self.reasons)
+
+    def holding(self, place: Any, part: "Cells") -> "Cells":
+        """Put other cells at an index of the table. Their buffer is appended if it is another."""
+        self.table[place] = part.table
+        if np.may_share_memory(part.data, self.data):
+            return self
+        is_span = (part.table[..., KIND] >= TEXT) & (part.table[..., KIND] <= COMPOUND)
+        self.table[place] += is_span[..., None] * np.array([0, len(self.data), len(self.data)])
+        return self.over(np.concatenate([self.data, part.data]))
 
     def span(self, row: int, column: int) -> bytes:
         _, start, end = self.table[row, column]

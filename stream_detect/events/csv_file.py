@@ -114,10 +114,8 @@ def _layout(lines: list[str], delimiter: str) -> Layout | None:
     rows = [row for row in rows if not re.match(r"sep=|# ", row[0][0])] or rows
     widths = Counter(len(cells) for cells, _ in reversed(rows))
     width, count = widths.most_common(1)[0] if rows else (0, 0)
-    if (
-        width < 2
-        or (all(DECIMAL_COMMA.fullmatch(line) for line in lines[1:] or [""])
-        and len(rows[0][0]) == 1)
+    if width < 2 or (
+        all(DECIMAL_COMMA.fullmatch(line) for line in lines[1:] or [""]) and len(rows[0][0]) == 1
     ):
         return None
     filled = max(sum(map(bool, cells)) for cells, _ in rows if len(cells) == width)

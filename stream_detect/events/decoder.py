@@ -1,32 +1,125 @@
 """Kafka records to columns."""
 
+import logging
+from typing import Any
+
 import numpy as np
 
+from stream_detect.arrays import Ints
 from stream_detect.config import Config
+from stream_detect.config.kafka import Kafka
 from stream_detect.events.batch import NO_TIME
+from stream_detect.events.cells import END, KIND, NULL, START, TEXT, Cells
 from stream_detect.events.columns import Columns, Decoded
-from stream_detect.events.json_format import JsonFormat
-from stream_detect.events.objects import json_object, paths_of
+from stream_detect.events.envelope import header_spans
+from stream_detect.events.framing import Schemas, warm_up
+from stream_detect.events.payloads import Payloads
 from stream_detect.events.records import Records
+from stream_detect.events.registry import RegistryClient
 from stream_detect.events.rejects import REASONS, Rejects
+from stream_detect.events.scalars import LATEST
+from stream_detect.wording import suggestion
 
 __all__ = ["REASONS", "Decoded", "Decoder", "Rejects"]
 
+log = logging.getLogger(__name__)
+
+KEY, HEADER = "$key", "$header."
+PATIENCE = 1000  # records, before a field that none of them has is reported
+SAMPLED = 100
+
 
 class Decoder:
+    """A record decodes the same whatever batch it is in. A registry's outage raises."""
+
     def __init__(self, config: Config) -> None:
-        self._columns = Columns(config.fields)
-        self._values = JsonFormat(config.fields.paths)
+        self.columns = Columns(config.fields)
+        self._config = config
+        self._paths = paths = config.fields.paths
+        self._fields = RecordFields(config.kafka, paths)
+        self._decoded = 0
+        self._reported: set[tuple[str, str]] = set()
 
     def decode(self, records: Records) -> Decoded:
-        cells = self._values.cells(records.data, records.starts, records.ends)
-        times = np.where(records.timestamps < 0, NO_TIME, records.timestamps * 1000)
-        return self._columns.read(cells, records.offsets, records.partition, times)
+        times = None
+        if self._config.time is None:
+            known = (records.timestamps >= 0) & (records.timestamps <= LATEST // 1000)
+            times = np.where(known, records.timestamps * 1000, NO_TIME)
+        cells = self._fields.cells(records)
+        decoded = self.columns.read(cells, records.offsets, records.partition, times)
+        self._decoded += len(records)
+        self._report(records)
+        return decoded
 
     def warm_up(self) -> None:
-        self.decode(Records.of([b"{}"]))
+        """Compile now what records will need, so that it does not hold up a consumer group."""
+        kafka = self._config.kafka
+        if kafka and kafka.registry:
+            warm_up(kafka.format)
+        escaped = b'{"%s": "\\t"}' % self._paths[0].encode() if self._paths else b"{}"
+        records = Records.of([escaped])
+        cells = self._fields.cells(records)
+        Columns(self.columns.fields).read(cells, records.offsets)
 
     def fields_found(self, records: Records) -> list[str]:
-        return paths_of(
-            json_object(records.value(row) or b"") for row in range(min(len(records), 100))
-        )
+        sample = self._fields.sample(records.take(slice(SAMPLED)))
+        return list(dict.fromkeys(path for event in sample for path in event or ()))
+
+    def _report(self, records: Records) -> None:
+        """Mistakes that reject nothing would otherwise go unnoticed."""
+        for path in self.columns.unseen if self._decoded >= PATIENCE else ():
+            if self._is_news("unseen", path) and (found := self.fields_found(records)):
+                log.warning("No record so far has the field %r. %s", path, suggestion(path, found))
+        for path, (offset, _) in self.columns.unread.items():
+            if self._is_news("unread", path):
+                where = f"partition {records.partition}, offset {offset}"
+                log.warning("%s is not a number at %s. Such values count as missing.", path, where)
+
+    def _is_news(self, subject: str, path: str) -> bool:
+        is_news = (subject, path) not in self._reported
+        self._reported.add((subject, path))
+        return is_news
+
+
+class RecordFields:
+    """Finds paths in a record's value, and `$key`, `$key.a` and `$header.name` beside it."""
+
+    def __init__(self, kafka: Kafka | None, paths: tuple[str, ...] = ()) -> None:
+        schemas = Schemas(RegistryClient(kafka.registry)) if kafka and kafka.registry else None
+        in_key = [path[len(KEY) + 1 :] if path.split(".")[0] == KEY else None for path in paths]
+        self._headers = {
+            column: path.removeprefix(HEADER)
+            for column, path in enumerate(paths)
+            if path.startswith(HEADER)
+        }
+        self._key_columns = [column for column, path in enumerate(in_key) if path is not None]
+        self._whole_key = paths.index(KEY) if KEY in paths else None
+        self._parses_keys = any(in_key) or bool(self._key_columns and schemas)
+        beside = {*self._headers, *self._key_columns}
+        in_value = [None if column in beside else path for column, path in enumerate(paths)]
+        self.values = Payloads("value", in_value, schemas, not kafka or kafka.format == "json")
+        self._keys = Payloads("key", in_key, schemas, plain_json=True)
+
+    def cells(self, records: Records) -> Cells:
+        cells = self.values.cells(records)
+        if self._parses_keys:
+            keys = self._keys.cells(records)
+            keys.table[keys.reasons != 0] = 0
+            part = Cells(keys.data, keys.table[:, self._key_columns], keys.reasons)
+            cells = cells.holding((slice(None), self._key_columns), part)
+        if self._whole_key is not None:
+            _fill_gaps(cells.table[:, self._whole_key], records.key_starts, records.key_ends)
+        for column, name in self._headers.items():
+            _fill_gaps(cells.table[:, column], *header_spans(records, name))
+        return cells
+
+    def sample(self, records: Records) -> list[dict[str, Any] | None]:
+        """Each record's value by path; None if it cannot be read."""
+        return self.values.sample(records)
+
+
+def _fill_gaps(cells: Ints, starts: Ints, ends: Ints) -> None:
+    """Spans of the records' own buffer, with which every buffer of cells begins."""
+    gaps = (cells[:, KIND] <= NULL) & (starts >= 0)
+    for part, values in ((KIND, TEXT), (START, starts), (END, ends)):
+        np.copyto(cells[:, part], values, where=gaps)

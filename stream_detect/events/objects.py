@@ -1,10 +1,12 @@
 """Records as Python objects, slowly: for samples and for messages, never for the stream."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from stream_detect.events.cells import BARE, BOOLEAN, DECIMAL, FLOAT, INTEGER, KIND, NULL, Cells
 from stream_detect.events.json_scan import REGISTRY_PREFIX
+from stream_detect.events.texts import spell
 
 
 def json_object(payload: bytes) -> dict[str, Any] | None:
@@ -24,5 +26,12 @@ def flattened(event: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{name}", value
 
 
-def paths_of(events: Iterable[dict[str, Any] | None]) -> list[str]:
-    return list(dict.fromkeys(path for event in events for path, _ in flattened(event or {})))
+def python_value(cells: Cells, row: int, column: int) -> Any:
+    """A cell of a binary format, as JSON would have it."""
+    kind = cells.table[row, column, KIND]
+    if kind <= NULL:
+        return None
+    text = spell(cells, row, column)
+    if kind in (FLOAT, DECIMAL):
+        return float(text)
+    return json.loads(text) if kind in (BOOLEAN, INTEGER, BARE) else text

@@ -61,7 +61,7 @@ def read_texts(cells: Cells, column: int) -> Texts:
     data = data[:size]
     if not plain:
         unusual = np.flatnonzero(hashes == UNUSUAL if _is_utf8(data) else hashes)
-        spelled = texts_of([_spell(cells, row, column) for row in unusual.tolist()])
+        spelled = texts_of([spell(cells, row, column) for row in unusual.tolist()])
         starts[unusual], ends[unusual] = spelled.starts + size, spelled.ends + size
         data = np.concatenate([data, spelled.data])
     hash_spans(data, starts, ends, hashes)
@@ -76,7 +76,7 @@ def _is_utf8(data: Bytes) -> bool:
     return True
 
 
-def _spell(cells: Cells, row: int, column: int) -> str:
+def spell(cells: Cells, row: int, column: int) -> str:
     """The text of any cell that has one, slowly."""
     kind, start, end = cells.table[row, column].tolist()
     if kind == FLOAT:

@@ -1,0 +1,202 @@
+"""An Avro schema to the program that finds the wanted paths in its records."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_detect.arrays import Bytes, Ints
+from stream_detect.events import avro_scan as scan
+from stream_detect.events import decimals
+from stream_detect.events.cells import BOOLEAN, ESCAPED, FLOAT, INSTANT, INTEGER, NULL, TEXT, Cells
+from stream_detect.events.registry import Schema
+from stream_detect.events.rejects import DEEPEST_NESTING
+from stream_detect.events.wanted import Wanted, beneath, map_keys, wanted_of
+
+Type = dict[str, Any]
+
+PRIMITIVES = {
+    "null": (scan.NOTHING, NULL, 0),
+    "boolean": (scan.RAW, BOOLEAN, 1),
+    "int": (scan.LONG, INTEGER, 0),
+    "long": (scan.LONG, INTEGER, 0),
+    "float": (scan.RAW, FLOAT, 4),
+    "double": (scan.RAW, FLOAT, 8),
+    "bytes": (scan.BYTES, TEXT, 0),
+    "string": (scan.BYTES, TEXT, 0),
+}
+MICROSECONDS = {  # as a fraction
+    "date": (86_400_000_000, 1),
+    "timestamp-millis": (1000, 1),
+    "timestamp-micros": (1, 1),
+    "timestamp-nanos": (1, 1000),
+}
+
+
+class AvroSchema:
+    """Each type as a dict, and each name replaced by the type that it means."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._named: dict[str, Type] = {}
+        for text in schema.references.values():
+            self._read(json.loads(text), "")
+        self.root = self._read(json.loads(schema.text), "")
+
+    def _read(self, written: Any, space: str) -> Type:
+        if isinstance(written, list):
+            return {"type": "union", "branches": [self._read(each, space) for each in written]}
+        written = {"type": written} if isinstance(written, str) else written
+        kind = written["type"]
+        if not isinstance(kind, str):
+            return self._read(kind, space)
+        if kind in PRIMITIVES:
+            return dict(written)
+        if kind in ("array", "map"):
+            inner = written["items" if kind == "array" else "values"]
+            return {"type": kind, "items": self._read(inner, space)}
+        if kind not in ("record", "error", "enum", "fixed"):
+            return self._by_name(kind, space)  # filled in when its definition is read
+        own = self._by_name(written["name"], space := written.get("namespace", space))
+        own.update(written)
+        if "fields" in own:
+            space = written["name"].rpartition(".")[0] or space
+            fields = {each["name"]: self._read(each["type"], space) for each in written["fields"]}
+            own.update(type="record", fields=fields)
+        return own
+
+    def _by_name(self, name: str, space: str | None) -> Type:
+        full = name if "." in name or not space else f"{space}.{name}"
+        return self._named.get(full) or self._named.get(name) or self._named.setdefault(full, {})
+
+    def paths(self) -> Iterator[str]:
+        return _paths(self.root, "", ())
+
+    def format(self, paths: Sequence[str | None]) -> "AvroFormat":
+        return AvroFormat(self.root, paths)
+
+
+def _paths(kind: Type, path: str, around: tuple[int, ...]) -> Iterator[str]:
+    if kind["type"] == "union":
+        for branch in kind["branches"]:
+            yield from _paths(branch, path, around) if branch["type"] != "null" else ()
+    elif kind["type"] == "record" and id(kind) not in around and len(around) < 6:
+        for name, inner in kind["fields"].items():
+            yield from _paths(inner, f"{path}.{name}".lstrip("."), (*around, id(kind)))
+    elif kind["type"] not in ("record", "array", "map"):
+        yield path
+
+
+def _has_members(kind: Type) -> bool:
+    return kind["type"] in ("record", "map")
+
+
+class AvroFormat:
+    def __init__(self, root: Type, paths: Sequence[str | None]) -> None:
+        self._columns = len(paths)
+        self._code: list[list[int]] = []
+        self._names = bytearray()
+        self._calls: list[tuple[int, Type]] = []
+        self._has_enums = False
+        self._emit(root, wanted_of(paths))
+        self._add(scan.RETURN)
+        self._emit_called()
+        self._program = np.array(self._code, np.int64)
+        self._name_bytes = np.frombuffer(bytes(self._names), np.uint8)
+        self._stack = np.zeros(DEEPEST_NESTING, np.int64)
+        self._has_decimals = bool((self._program[:, scan.CELL_KIND] == ESCAPED).any())
+
+    def cells(self, data: Bytes, starts: Ints, ends: Ints) -> Cells:
+        cells = Cells.blank(data, len(starts), self._columns)
+        program = (self._program, self._name_bytes, self._stack)
+        scan.find_cells(cells.data, starts, ends, *program, cells.table, cells.reasons)
+        if self._has_enums:
+            cells = cells.over(np.concatenate([data, self._name_bytes]))
+        return decimals.resolved(cells) if self._has_decimals else cells
+
+    def _add(
+        self, operation: int, column: int = -1, kind: int = 0, first: int = 0, second: int = 0
+    ) -> int:
+        self._code.append([operation, column, kind, first, second])
+        return len(self._code) - 1
+
+    def _land(self, *instructions: int, argument: int = scan.FIRST) -> None:
+        """Make earlier instructions lead to the next one."""
+        for instruction in instructions:
+            self._code[instruction][argument] = len(self._code)
+
+    def _name(self, name: str) -> tuple[int, int]:
+        start = len(self._names)
+        self._names += name.encode()
+        return start, len(self._names)
+
+    def _emit(self, kind: Type, wanted: Wanted) -> None:
+        match kind["type"]:
+            case "record" if not wanted.keys() - {""}:
+                self._calls.append((self._add(scan.CALL), kind))
+            case "record":
+                for name, inner in kind["fields"].items():
+                    self._emit(inner, beneath(wanted, name))
+            case "union":
+                self._emit_union(kind["branches"], wanted)
+            case "array" | "map":
+                block = self._add(scan.BLOCK)
+                if kind["type"] == "map":
+                    self._emit_entry(kind["items"], wanted, block)
+                self._emit(kind["items"], {})
+                self._add(scan.REPEAT, first=block)
+                self._land(block)
+            case "null" if wanted:
+                for column in wanted.values():
+                    self._add(scan.NOTHING, column, NULL)
+            case _:
+                self._emit_value(kind, wanted.get("", -1))
+
+    def _emit_called(self) -> None:
+        """A record with nothing wanted in it is written once, so it may contain itself."""
+        beginnings: dict[int, int] = {}
+        while self._calls:
+            call, record = self._calls.pop()
+            if id(record) not in beginnings:
+                beginnings[id(record)] = len(self._code)
+                for inner in record["fields"].values():
+                    self._emit(inner, {})
+                self._add(scan.RETURN)
+            self._code[call][scan.FIRST] = beginnings[id(record)]
+
+    def _emit_union(self, branches: list[Type], wanted: Wanted) -> None:
+        self._add(scan.UNION, first=len(branches))
+        choices, exits = [self._add(scan.NOTHING) for _ in branches], []
+        for choice, branch in zip(choices, branches, strict=True):
+            self._land(choice)
+            self._emit(branch, wanted)
+            exits += [self._add(scan.JUMP)] if choice != choices[-1] else []
+        self._land(*exits)
+
+    def _emit_entry(self, items: Type, wanted: Wanted, block: int) -> None:
+        self._add(scan.BYTES)
+        for name in map_keys(
+            wanted, nested=any(_has_members(each) for each in items.get("branches", [items]))
+        ):
+            test = self._add(scan.IF_NAME, -1, 0, *self._name(name))
+            self._emit(items, beneath(wanted, name))
+            self._add(scan.REPEAT, first=block)
+            self._land(test, argument=scan.COLUMN)
+
+    def _emit_value(self, kind: Type, column: int) -> None:
+        name = kind["type"]
+        logical = kind.get("logicalType", "").removeprefix("local-") if column >= 0 else ""
+        if name == "enum":
+            self._has_enums |= column >= 0
+            self._add(scan.ENUM, column, TEXT, len(kind["symbols"]))
+            for symbol in kind["symbols"]:
+                self._add(scan.NOTHING, -1, 0, *self._name(symbol))
+        elif name in ("int", "long") and logical in MICROSECONDS:
+            self._add(scan.LONG, column, INSTANT, *MICROSECONDS[logical])
+        else:
+            operation, cell, size = (
+                (scan.FIXED, TEXT, kind["size"]) if name == "fixed" else PRIMITIVES[name]
+            )
+            is_decimal = logical == "decimal" and name in ("bytes", "fixed")
+            scale = int(kind.get("scale", 0)) if is_decimal else 0
+            self._add(operation, column, ESCAPED if is_decimal else cell, int(size), scale)

@@ -1,0 +1,133 @@
+"""The Avro kernel: it runs a small program, made from the writer's schema, over each record."""
+
+import numpy as np
+
+from stream_detect.arrays import Bytes, Ints
+from stream_detect.compiled import helper, kernel
+from stream_detect.events.cells import END, ESCAPED, FLOAT, INSTANT, KIND, NULL, START
+from stream_detect.events.decimals import LONGEST_DECIMAL
+from stream_detect.events.rejects import MALFORMED, TOO_DEEP, TRUNCATED
+
+# An instruction: an operation, the column to fill or -1, the cell's kind, and two arguments.
+OPERATION, COLUMN, CELL_KIND, FIRST, SECOND = range(5)
+(
+    NOTHING,
+    RAW,  # FIRST little-endian bytes: a boolean, a float or a double
+    FIXED,  # FIRST bytes; a decimal has SECOND as its scale
+    JUMP,  # to FIRST
+    CALL,  # FIRST, to skip a record that may contain itself
+    RETURN,
+    REPEAT,  # the block whose BLOCK is at FIRST
+    IF_NAME,  # go to COLUMN unless the latest BYTES are names[FIRST:SECOND]
+    # The rest begin by reading a varint.
+    LONG,  # an instant is multiplied by FIRST and divided by SECOND
+    BYTES,  # a decimal has SECOND as its scale
+    ENUM,  # of FIRST symbols, each a following row that holds its span of `names`
+    UNION,  # of FIRST branches, each a following row that holds where it begins
+    BLOCK,  # of an array or a map, which ends at FIRST
+) = range(13)
+
+STEPS_PER_BYTE = 64  # an array of nulls takes no bytes, however long it claims to be
+
+
+@kernel
+def find_cells(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    program: Ints,
+    names: Bytes,
+    stack: Ints,
+    table: Ints,
+    reasons: Ints,
+) -> None:
+    """An enum's cell is a span of `names`, as if they followed `data`."""
+    for row in range(len(starts)):
+        at, end = starts[row], ends[row]
+        step = depth = reason = start = stop = 0
+        steps_left = STEPS_PER_BYTE * (end - at) + 4 * len(program)
+        while step >= 0 and not reason:
+            this = program[np.uint64(step)]
+            operation, column, kind = this[OPERATION], this[COLUMN], this[CELL_KIND]
+            first, second = this[FIRST], this[SECOND]
+            step, steps_left, number = step + 1, steps_left - 1, first
+            if operation >= LONG:
+                number, at = _long(data, at, end)
+            if at < 0 or steps_left < 0:
+                reason = -at if at < 0 else MALFORMED
+            elif operation == LONG:
+                start = number
+                if kind == INSTANT:
+                    start = number * first // second
+                    kind = kind if abs(number) <= (2**63 - 1) // first else NULL
+            elif operation == BYTES or operation == FIXED or operation == RAW:  # noqa: SIM109
+                if not 0 <= number <= end - at:
+                    reason = MALFORMED if number < 0 else TRUNCATED
+                    break
+                start, stop, at = at, at + number, at + number
+                if operation == RAW:
+                    start = _little_endian(data, start, number)
+                elif kind == ESCAPED:
+                    start, stop = start << 8 | number, second
+                    kind = kind if number <= LONGEST_DECIMAL else NULL
+                if kind == FLOAT and number == 4:
+                    start = np.float64(np.uint32(start).view(np.float32)).view(np.int64)
+            elif operation == ENUM or operation == UNION:  # noqa: SIM109
+                if not 0 <= number < first:
+                    reason = MALFORMED
+                    break
+                choice = program[step + number]
+                start, stop = len(data) + choice[FIRST], len(data) + choice[SECOND]
+                step = step + first if operation == ENUM else choice[FIRST]
+            elif operation == IF_NAME:
+                same = stop - start == second - first
+                for byte in range(stop - start if same else 0):
+                    same &= data[start + byte] == names[first + byte]
+                step, column = step if same else column, -1
+            elif operation == JUMP or (operation == BLOCK and number == 0):
+                step = first
+            elif operation == BLOCK or operation == CALL:  # noqa: SIM109
+                if depth == len(stack):
+                    reason = TOO_DEEP
+                    break
+                stack[depth] = abs(number) if operation == BLOCK else step
+                depth += 1
+                if operation == CALL:
+                    step = first
+                elif number < 0:  # the block's size in bytes follows
+                    _, at = _long(data, at, end)
+            elif operation == REPEAT:
+                stack[depth - 1] -= 1
+                step = first + 1 if stack[depth - 1] else first
+                depth -= step == first
+            elif operation == RETURN:
+                depth -= 1
+                step = stack[depth] if depth >= 0 else -1
+            if column >= 0 and not reason:
+                cell = table[np.uint64(row), np.uint64(column)]
+                cell[KIND], cell[START], cell[END] = kind, start, stop
+        # Bytes left over mean that the record was written with some other schema.
+        reasons[row] = reason if reason or at == end else MALFORMED
+
+
+@helper
+def _long(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """A zigzag varint, and the position after it or minus the code of a reason to reject."""
+    bits = np.uint64(0)
+    for shift in range(0, 70, 7):
+        if at >= end:
+            return 0, -TRUNCATED
+        byte = data[np.uint64(at)]
+        bits |= np.uint64(byte & 0x7F) << np.uint64(shift)
+        at += 1
+        if byte < 0x80:
+            return int(np.int64(bits >> np.uint64(1)) ^ -np.int64(bits & np.uint64(1))), at
+    return 0, -MALFORMED
+
+
+@helper
+def _little_endian(data: Bytes, at: int, size: int) -> int:
+    bits = 0
+    for byte in range(size):
+        bits |= int(np.int64(data[np.uint64(at + byte)])) << 8 * byte
+    return bits

@@ -1,0 +1,86 @@
+"""The values, or the keys, of Kafka records to cells, each by the schema that it names."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_detect.arrays import Ints
+from stream_detect.events.cells import Cells
+from stream_detect.events.framing import Group, Schemas
+from stream_detect.events.json_format import JsonFormat
+from stream_detect.events.objects import flattened, json_object, python_value
+from stream_detect.events.records import Records
+from stream_detect.events.rejects import LARGEST_RECORD, TOMBSTONE, TOO_LARGE, UNKNOWN_SCHEMA
+
+
+class Payloads:
+    """`side` is `value` or `key`. Without a frame, a payload is JSON, or else it is rejected."""
+
+    def __init__(
+        self, side: str, paths: Sequence[str | None], schemas: Schemas | None, plain_json: bool
+    ) -> None:
+        self._side, self._paths, self._schemas = side, tuple(paths), schemas
+        self._json = JsonFormat(paths)
+        self._json_types = ("JSON", "") if plain_json else ("JSON",)
+
+    def spans(self, records: Records) -> tuple[Ints, Ints]:
+        if self._side == "key":
+            return records.key_starts, records.key_ends
+        return records.starts, records.ends
+
+    def cells(self, records: Records) -> Cells:
+        starts, ends = self.spans(records)
+        if self._schemas is None:
+            return self._json.cells(records.data, starts, ends)
+        groups = list(self._groups(records))
+        if len(groups) == 1:
+            cells = self._cells(records, groups[0], self._paths)
+        else:
+            cells = Cells.blank(records.data, len(records), len(self._paths))
+            for group in groups:
+                part = self._cells(records, group, self._paths)
+                # Cells in the records' own buffer stay good, however much has been appended.
+                own = np.may_share_memory(part.data, records.data)
+                cells = cells.holding(group.rows, part.over(cells.data) if own else part)
+                cells.reasons[group.rows] = part.reasons
+        cells.reasons[ends - starts > LARGEST_RECORD] = TOO_LARGE
+        return cells
+
+    def _groups(self, records: Records) -> Iterator[Group]:
+        starts, ends = self.spans(records)
+        if self._schemas is None:
+            return iter([Group(np.arange(len(records)), starts, "")])
+        return self._schemas.groups(records, starts, ends, f"__{self._side}_schema_id")
+
+    def _cells(self, records: Records, group: Group, paths: tuple[str | None, ...]) -> Cells:
+        ends = self.spans(records)[1][group.rows]
+        if group.type in self._json_types:
+            return self._json.cells(records.data, group.starts, ends)
+        if group.type and self._schemas and (reader := self._schemas.reader(*group.schema, paths)):
+            return reader.format.cells(records.data, group.starts, ends)
+        cells = Cells.blank(records.data, len(ends), len(paths))
+        cells.reasons[:] = np.where(group.starts < 0, TOMBSTONE, UNKNOWN_SCHEMA)
+        return cells
+
+    def sample(self, records: Records) -> list[dict[str, Any] | None]:
+        """Each record's values by path, slowly; None if it cannot be read."""
+        events: list[dict[str, Any] | None] = [None] * len(records)
+        for group in self._groups(records):
+            for row, event in zip(group.rows, self._sample(records, group), strict=False):
+                events[row] = event
+        return events
+
+    def _sample(self, records: Records, group: Group) -> Iterator[dict[str, Any] | None]:
+        if group.type in self._json_types:
+            for start, end in zip(group.starts, self.spans(records)[1][group.rows], strict=True):
+                event = json_object(records.data[start:end].tobytes())
+                yield None if event is None else dict(flattened(event))
+        elif group.type and self._schemas and (reader := self._schemas.reader(*group.schema, ())):
+            cells = self._cells(records, group, tuple(reader.paths))
+            for row, reason in enumerate(cells.reasons):
+                values = (python_value(cells, row, column) for column in range(len(reader.paths)))
+                yield None if reason else dict(zip(reader.paths, values, strict=True))
+
+    def types(self, records: Records) -> set[str]:
+        return {group.type for group in self._groups(records) if group.type}

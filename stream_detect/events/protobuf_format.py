@@ -1,0 +1,190 @@
+"""A Protobuf message type to the rules that find the wanted paths in its records."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
+
+from stream_detect.arrays import Bytes, Ints
+from stream_detect.events import decimals
+from stream_detect.events import protobuf_scan as scan
+from stream_detect.events.cells import (
+    BOOLEAN,
+    DECIMAL,
+    ESCAPED,
+    FLOAT,
+    INSTANT,
+    INTEGER,
+    NULL,
+    TEXT,
+    Cells,
+)
+from stream_detect.events.protobuf_types import Types
+from stream_detect.events.registry import Schema
+from stream_detect.events.rejects import DEEPEST_NESTING
+from stream_detect.events.wanted import Wanted, beneath, map_keys, wanted_of
+
+SCALARS = {  # the wire type, how to read it, and the kind of cell
+    Field.TYPE_DOUBLE: (scan.EIGHT_BYTES, scan.PLAIN, FLOAT),
+    Field.TYPE_FLOAT: (scan.FOUR_BYTES, scan.SINGLE, FLOAT),
+    Field.TYPE_INT64: (scan.VARINT, scan.PLAIN, INTEGER),
+    Field.TYPE_UINT64: (scan.VARINT, scan.UNSIGNED_64, INTEGER),
+    Field.TYPE_INT32: (scan.VARINT, scan.SIGNED_32, INTEGER),
+    Field.TYPE_UINT32: (scan.VARINT, scan.PLAIN, INTEGER),
+    Field.TYPE_SINT32: (scan.VARINT, scan.ZIGZAG, INTEGER),
+    Field.TYPE_SINT64: (scan.VARINT, scan.ZIGZAG, INTEGER),
+    Field.TYPE_FIXED32: (scan.FOUR_BYTES, scan.PLAIN, INTEGER),
+    Field.TYPE_FIXED64: (scan.EIGHT_BYTES, scan.UNSIGNED_64, INTEGER),
+    Field.TYPE_SFIXED32: (scan.FOUR_BYTES, scan.SIGNED_32, INTEGER),
+    Field.TYPE_SFIXED64: (scan.EIGHT_BYTES, scan.PLAIN, INTEGER),
+    Field.TYPE_BOOL: (scan.VARINT, scan.PLAIN, BOOLEAN),
+    Field.TYPE_STRING: (scan.DELIMITED, scan.PLAIN, TEXT),
+    Field.TYPE_BYTES: (scan.DELIMITED, scan.PLAIN, TEXT),
+}
+
+
+class Rule(NamedTuple):
+    """The columns of the kernel's table."""
+
+    tag: int
+    reading: int = scan.PLAIN
+    column: int = -1
+    kind: int = NULL
+    first: int = 0
+    last: int = 0
+    name: int = 0
+    name_end: int = 0
+    default_kind: int = NULL
+    default_start: int = 0
+    default_end: int = 0
+
+
+def _tag(number: int, wire: int) -> int:
+    return number << 3 | wire
+
+
+def _time_rules(kind: int, scale: int) -> list[Rule]:
+    seconds = Rule(_tag(1, scan.VARINT), scan.SECONDS, default_kind=kind, default_end=scale)
+    return [seconds, Rule(_tag(2, scan.VARINT), scan.NANOSECONDS)]
+
+
+def _wrapper_rules(name: str) -> list[Rule]:
+    wire, reading, kind = SCALARS[getattr(Field, f"TYPE_{name.upper()}")]
+    return [Rule(_tag(1, wire), reading, kind=kind, default_kind=kind)]
+
+
+# Messages that stand for one value. A registry has these built in, and does not hand them out.
+SINGLE_VALUES = {
+    ".google.protobuf.Timestamp": _time_rules(INSTANT, 0),
+    ".google.protobuf.Duration": _time_rules(DECIMAL, 6),
+    ".confluent.type.Decimal": [
+        Rule(_tag(1, scan.DELIMITED), scan.UNSCALED, default_kind=ESCAPED),
+        Rule(_tag(3, scan.VARINT), scan.SCALE),
+    ],
+} | {
+    f".google.protobuf.{name}Value": _wrapper_rules(name)
+    for name in ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
+}
+
+
+class ProtobufSchema:
+    """One message of a file, chosen by its position at each level of nesting."""
+
+    def __init__(self, schema: Schema, indexes: Sequence[int]) -> None:
+        self._types = Types(schema)
+        self._root = self._types.message_at(indexes)
+
+    def paths(self) -> Iterator[str]:
+        return self._paths("", (self._root,))
+
+    def _paths(self, prefix: str, around: tuple[str, ...]) -> Iterator[str]:
+        for field in self._types.messages[around[-1]].field:
+            inner = field.type_name
+            if field.label == Field.LABEL_REPEATED:
+                continue
+            if field.type in SCALARS or inner in SINGLE_VALUES or inner in self._types.enums:
+                yield prefix + field.name
+            elif inner in self._types.messages and inner not in around and len(around) < 6:
+                yield from self._paths(f"{prefix}{field.name}.", (*around, inner))
+
+    def format(self, paths: Sequence[str | None]) -> "ProtobufFormat":
+        return ProtobufFormat(self._types, self._root, paths)
+
+
+class ProtobufFormat:
+    def __init__(self, types: Types, root: str, paths: Sequence[str | None]) -> None:
+        self._types, self._columns = types, len(paths)
+        self._rules: list[Rule] = []
+        self._names = bytearray()
+        whole = self._enter(Rule(0), self._message_rules(root, wanted_of(paths)))
+        self._table = np.array([*self._rules, whole], np.int64)
+        self._name_bytes = np.frombuffer(bytes(self._names), np.uint8)
+        self._stack = np.zeros((DEEPEST_NESTING, 3), np.int64)
+        self._readings = {rule.reading for rule in self._rules}
+
+    def cells(self, data: Bytes, starts: Ints, ends: Ints) -> Cells:
+        cells = Cells.blank(data, len(starts), self._columns)
+        rules = (self._table, self._name_bytes, self._stack)
+        scan.find_cells(cells.data, starts, ends, *rules, cells.table, cells.reasons)
+        if scan.SYMBOL in self._readings:
+            cells = cells.over(np.concatenate([data, self._name_bytes]))
+        has_wide = self._readings & {scan.UNSCALED, scan.UNSIGNED_64}
+        return decimals.resolved(cells) if has_wide else cells
+
+    def _enter(self, rule: Rule, inner: list[Rule]) -> Rule:
+        self._rules += inner
+        return rule._replace(first=len(self._rules) - len(inner), last=len(self._rules))
+
+    def _named(self, rule: Rule, name: str) -> Rule:
+        start = len(self._names)
+        self._names += name.encode()
+        return rule._replace(name=start, name_end=len(self._names))
+
+    def _message_rules(self, name: str, wanted: Wanted) -> list[Rule]:
+        if name in SINGLE_VALUES and "" in wanted:
+            return [rule._replace(column=wanted[""]) for rule in SINGLE_VALUES[name]]
+        rules = []
+        for field in self._types.messages[name].field if name in self._types.messages else ():
+            if inside := beneath(wanted, field.name):
+                rules += self._field_rules(field, inside, self._types.omits_zero(name, field))
+        return rules
+
+    def _field_rules(self, field: Field, wanted: Wanted, omits_zero: bool) -> list[Rule]:
+        column, delimited = wanted.get("", -1), _tag(field.number, scan.DELIMITED)
+        if field.label == Field.LABEL_REPEATED:
+            return self._map_rules(Rule(delimited, scan.ENTRY), field.type_name, wanted)
+        if field.type == Field.TYPE_MESSAGE:
+            rule = Rule(delimited, scan.MESSAGE, column if field.type_name in SINGLE_VALUES else -1)
+            return [self._enter(rule, self._message_rules(field.type_name, wanted))]
+        if column < 0 or field.type == Field.TYPE_GROUP:
+            return []
+        if field.type == Field.TYPE_ENUM:
+            return [self._enum_rule(field, column, omits_zero)]
+        wire, reading, kind = SCALARS[field.type]
+        default = kind if omits_zero else NULL
+        return [Rule(_tag(field.number, wire), reading, column, kind, default_kind=default)]
+
+    def _enum_rule(self, field: Field, column: int, omits_zero: bool) -> Rule:
+        values = (
+            self._types.enums[field.type_name].value if field.type_name in self._types.enums else []
+        )
+        symbols = [self._named(Rule(value.number), value.name) for value in values]
+        rule = self._enter(Rule(_tag(field.number, scan.VARINT), scan.SYMBOL, column), symbols)
+        if not (omits_zero and symbols):
+            return rule._replace(default_kind=INTEGER if omits_zero else NULL)
+        zero = symbols[0]
+        return rule._replace(default_kind=TEXT, default_start=zero.name, default_end=zero.name_end)
+
+    def _map_rules(self, rule: Rule, entry_name: str, wanted: Wanted) -> list[Rule]:
+        entry = self._types.messages.get(entry_name)
+        if entry is None or not entry.options.map_entry:
+            return []
+        value = entry.field[1]
+        nested = value.type == Field.TYPE_MESSAGE and value.type_name not in SINGLE_VALUES
+        return [
+            self._enter(
+                self._named(rule, key), self._field_rules(value, beneath(wanted, key), True)
+            )
+            for key in map_keys(wanted, nested)
+        ]

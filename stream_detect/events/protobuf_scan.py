@@ -1,0 +1,171 @@
+"""The Protobuf kernel: it walks each record's fields, and enters only the wanted messages."""
+
+import numpy as np
+
+from stream_detect.arrays import Bytes, Ints
+from stream_detect.compiled import helper, kernel
+from stream_detect.events.cells import END, ESCAPED, FLOAT, INTEGER, KIND, NULL, START, TEXT
+from stream_detect.events.decimals import LONGEST_DECIMAL, UNSIGNED
+from stream_detect.events.rejects import MALFORMED, TOO_DEEP, TRUNCATED
+
+VARINT, EIGHT_BYTES, DELIMITED, GROUP_START, GROUP_END, FOUR_BYTES = range(6)
+
+# A rule for a field. A message's rules are consecutive; FIRST and LAST span those of an inner
+# message, or an enum's symbols, which are rules too. A cell starts as the rule's default.
+TAG, READING, COLUMN, CELL_KIND, FIRST, LAST, NAME, NAME_END = range(8)
+DEFAULT_KIND, DEFAULT_START, DEFAULT_END = range(8, 11)
+(
+    PLAIN,
+    SIGNED_32,
+    UNSIGNED_64,
+    ZIGZAG,
+    SINGLE,
+    SYMBOL,
+    MESSAGE,
+    ENTRY,  # of a map, if its key is the rule's name
+    SECONDS,  # these two add up to a time or a duration
+    NANOSECONDS,
+    UNSCALED,  # and these two to a decimal
+    SCALE,
+) = range(12)
+MOST_SECONDS = 10**12
+
+
+@kernel
+def find_cells(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    rules: Ints,
+    names: Bytes,
+    stack: Ints,
+    table: Ints,
+    reasons: Ints,
+) -> None:
+    """The last rule is the whole record's. A symbol is a span of `names`, as if after `data`."""
+    for row in range(len(starts)):
+        at, end, cells = starts[row], ends[row], table[row]
+        message, depth, groups = len(rules) - 1, 0, 0
+        latest = rules[message, FIRST]
+        _set_defaults(rules, message, len(data), cells)
+        while at >= 0 and (at < end or depth):
+            if at == end:
+                depth -= 1
+                message, end, latest = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+                continue
+            tag, start, value, at = _field(data, at, end)
+            groups += (tag & 7 == GROUP_START) - (tag & 7 == GROUP_END)
+            if at < 0 or groups:
+                continue
+            # Fields usually come in order, so the search goes on from the latest match.
+            first, last, found = rules[message, FIRST], rules[message, LAST], False
+            for _ in range(last - first):
+                rule = rules[np.uint64(latest)]
+                latest = latest + 1 if latest + 1 < last else first
+                found = rule[TAG] == tag
+                if found and rule[READING] == ENTRY:
+                    found = _has_key(data, start, at, names, rule[NAME], rule[NAME_END])
+                if found:
+                    break
+            if not found:
+                continue
+            if rule[READING] != MESSAGE and rule[READING] != ENTRY:
+                _store(rules, rule, value, start, at, len(data), cells[np.uint64(rule[COLUMN])])
+            elif depth == len(stack):
+                at = -TOO_DEEP
+            else:
+                stack[depth, 0], stack[depth, 1], stack[depth, 2] = message, end, latest
+                message = (latest if latest > first else last) - 1
+                depth, at, end, latest = depth + 1, start, at, rule[FIRST]
+                _set_defaults(rules, message, len(data), cells)
+        reasons[row] = -at if at < 0 else MALFORMED if groups else 0
+
+
+@helper
+def _set_defaults(rules: Ints, message: int, names_at: int, cells: Ints) -> None:
+    """proto3 does not write a zero. A message that comes twice keeps what it has."""
+    for index in range(rules[message, FIRST], rules[message, LAST]):
+        rule = rules[np.uint64(index)]
+        if rule[COLUMN] >= 0 and cells[np.uint64(rule[COLUMN]), KIND] <= NULL:
+            cell = cells[np.uint64(rule[COLUMN])]
+            shift = names_at if rule[DEFAULT_KIND] == TEXT else 0
+            cell[KIND] = rule[DEFAULT_KIND]
+            cell[START], cell[END] = rule[DEFAULT_START] + shift, rule[DEFAULT_END] + shift
+
+
+@helper
+def _store(
+    rules: Ints, rule: Ints, value: int, start: int, end: int, names_at: int, cell: Ints
+) -> None:
+    reading, kind = rule[READING], rule[CELL_KIND]
+    small = int(np.int64(np.int32(value)))
+    if reading >= SECONDS:
+        if reading == SECONDS:
+            cell[START] += min(max(value, -MOST_SECONDS), MOST_SECONDS) * 1_000_000
+        elif reading == NANOSECONDS:
+            cell[START] += small // 1000
+        elif reading == SCALE:
+            cell[END] = small
+        else:
+            cell[KIND] = ESCAPED if end - start <= LONGEST_DECIMAL else NULL
+            cell[START] = start << 8 | end - start
+        return
+    if reading == SYMBOL:
+        kind, value = INTEGER, small  # unless the schema has a name for it
+        for symbol in range(rule[FIRST], rule[LAST]):
+            if rules[symbol, TAG] == small:
+                kind, value = TEXT, names_at + rules[symbol, NAME]
+                end = names_at + rules[symbol, NAME_END]
+                break
+    elif kind == TEXT:
+        value = start
+    elif reading == SIGNED_32:
+        value = small
+    elif reading == ZIGZAG:
+        value = (value >> 1 & 2**63 - 1) ^ -(value & 1)
+    elif reading == SINGLE:
+        kind, value = FLOAT, np.float64(np.uint32(value).view(np.float32)).view(np.int64)
+    elif reading == UNSIGNED_64 and value < 0:
+        kind, end = ESCAPED, UNSIGNED
+    cell[KIND], cell[START], cell[END] = kind, value, end
+
+
+@helper
+def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
+    """Its tag, where its content starts, its bits, and its end or minus a reason to reject."""
+    tag, at = _varint(data, at, end)
+    wire, value = tag & 7, 0
+    if at >= 0 and (tag < 8 or wire > FOUR_BYTES):
+        at = -MALFORMED
+    if at >= 0 and (wire == VARINT or wire == DELIMITED):  # noqa: SIM109
+        value, at = _varint(data, at, end)
+    size = value if wire == DELIMITED else 8 if wire == EIGHT_BYTES else 4 * (wire == FOUR_BYTES)
+    if at < 0 or not 0 <= size <= end - at:
+        return tag, at, value, at if at < 0 else -TRUNCATED
+    for byte in range(0 if wire == DELIMITED else size):
+        value |= int(np.int64(data[np.uint64(at + byte)])) << 8 * byte
+    return tag, at, value, at + size
+
+
+@helper
+def _has_key(data: Bytes, at: int, end: int, names: Bytes, name: int, name_end: int) -> bool:
+    """Whether a map's entry begins with this key, as every serializer writes it."""
+    tag, start, _, at = _field(data, at, end)
+    same = at >= 0 and tag == 1 << 3 | DELIMITED and at - start == name_end - name
+    for byte in range(at - start if same else 0):
+        same &= data[start + byte] == names[name + byte]
+    return same
+
+
+@helper
+def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    bits = 0
+    for shift in range(0, 70, 7):
+        if at >= end:
+            return 0, -TRUNCATED
+        byte = int(np.int64(data[np.uint64(at)]))
+        bits |= (byte & 0x7F) << shift
+        at += 1
+        if byte < 0x80:
+            return bits, at
+    return 0, -MALFORMED

@@ -1,0 +1,89 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import stream_detect
+from stream_detect import UserError
+from stream_detect.api.labels import ranking
+from stream_detect.events import frames
+from tests.api.hosts import FAULT, hosts
+
+SETTINGS = {"key": "host", "time": "ts", "features": ["cpu"], "detectors": ["zscore"]}
+
+
+def test_every_kind_of_source_gives_the_same_alerts_and_scores(tmp_path):
+    frame = hosts()
+    frame.write_csv(tmp_path / "a.csv")
+    frame.write_ndjson(tmp_path / "a.jsonl")
+    frame.write_parquet(tmp_path / "a[1].parquet")
+    expected = stream_detect.scan(frame, **SETTINGS)
+    assert FAULT in [alert["source"]["offset"] for alert in expected.alerts]
+    for source in [*tmp_path.iterdir(), frame.to_dict(as_series=False), frame.to_dicts()]:
+        result = stream_detect.scan(source, **SETTINGS)
+        assert result.alerts == expected.alerts
+        np.testing.assert_array_equal(result.scores, expected.scores)
+
+
+def test_scores_line_up_with_rows_despite_rejects():
+    frame = hosts().with_columns(ts=pl.when(pl.col("id") != 5).then("ts"))
+    result = stream_detect.scan(frame, **SETTINGS)
+    assert (len(result.scores), np.nanargmax(result.scores)) == (len(frame), FAULT)
+    assert result.rejects == {"missing_time": 1}
+
+
+def test_without_features_ids_times_and_labels_are_left_out(caplog):
+    with caplog.at_level("INFO", "stream_detect"):
+        stream_detect.scan(hosts(), key="host", detectors=["zscore"])
+    assert "Features: cpu. Left out: id (id), ts (time), label (label)" in caplog.messages
+
+
+def test_top_is_the_highest_scores_across_batches(monkeypatch):
+    monkeypatch.setattr(frames, "ROWS_AT_ONCE", 300)
+    result = stream_detect.scan(hosts(), top=7, include=["id"], **SETTINGS)
+    best = np.argsort(-np.nan_to_num(result.scores), kind="stable")[:7].tolist()
+    assert [alert["source"]["offset"] for alert in result.top] == best
+    assert [int(alert["include"]["id"]) for alert in result.top] == best
+
+
+def test_a_label_is_measured_and_changes_no_score():
+    labelled = stream_detect.scan(hosts(), label="label", **SETTINGS)
+    assert labelled.alerts == stream_detect.scan(hosts(), **SETTINGS).alerts
+    assert labelled.metrics["roc_auc"] == labelled.metrics["recall"] == 1
+
+
+def test_ranking_agrees_with_scikit_learn_on_tied_scores():
+    rng = np.random.default_rng(1)
+    truth = rng.random(500) < 0.2
+    scores = (rng.normal(size=500) + truth).round(1)
+    expected = roc_auc_score(truth, scores), average_precision_score(truth, scores)
+    assert ranking(scores, truth) == pytest.approx(expected)
+
+
+def test_keywords_override_a_configuration():
+    monitors = [
+        {"name": "load", "key": "host", "features": ["cpu"], "detectors": ["zscore"]},
+        {"name": "traffic", "window": "1m"},
+    ]
+    config = {"time": "ts", "monitors": monitors}
+    loose = stream_detect.scan(hosts(), config, monitor="load", alpha=0.05, emit="events")
+    assert {alert["monitor"] for alert in loose.alerts} == {"load"}
+    assert len(loose.alerts) > 20
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"features": ["cpuu"]}, "no field 'cpuu'. Did you mean 'cpu'"),
+        ({"feature": ["cpu"]}, "unknown setting 'feature'. Did you mean 'features'"),
+        ({"features": ["host"]}, "host holds no numbers"),
+        ({"time": "host"}, "no row of the data can be used.*'web-0'"),
+        ({"label": "cpu"}, "cannot also be a feature"),
+        ({"label": "id"}, "use 1 or true for an anomaly"),
+        ({"alpha": 2}, "^alpha"),
+        ({"top": 0}, "at least 1"),
+    ],
+)
+def test_a_mistake_is_named(settings, message):
+    with pytest.raises(UserError, match=message):
+        stream_detect.scan(hosts(), **SETTINGS | settings)

@@ -12,6 +12,7 @@ from kafka import KafkaConsumer, TopicPartition
 from stream_detect.config import Config
 from stream_detect.errors import UserError
 from stream_detect.kafka import clients
+from stream_detect.kafka.topics import settings_of
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +47,11 @@ class AlertTopic:
     """Takes partitions directly, not through a group, so a slow reader is never evicted."""
 
     def __init__(self, config: Config, stop: threading.Event, group: str | None = None) -> None:
-        if config.kafka is None:
-            raise UserError("the configuration has no `kafka` section, and so no alert topic")
-        self.name = config.kafka.alert_topic
+        settings = settings_of(config)
+        self.name = settings.alert_topic
         self.stop = stop
         self.consumer: KafkaConsumer = clients.consumer(
-            config.kafka,
+            settings,
             group_id=group,
             auto_offset_reset="earliest",
         )

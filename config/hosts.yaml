@@ -1,0 +1,1 @@
+../stream_detect/demo/hosts.yaml

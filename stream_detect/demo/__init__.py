@@ -1,0 +1,1 @@
+"""Generated traffic with planted faults, through a broker and the real service."""

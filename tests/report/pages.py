@@ -52,7 +52,7 @@ def browser():
 def draw_picture():
     with tempfile.TemporaryDirectory() as folder, browser() as chromium:
         fleet().write_csv(f"{folder}/hosts.csv")
-        options = "--key host --time ts --features cpu,latency --alpha 1e-5 --report report.html"
+        options = "--key host --time ts --features cpu,latency --report report.html"
         scan = [sys.executable, "-m", "stream_detect", "scan", "hosts.csv", *options.split()]
         subprocess.run(scan, cwd=folder, check=True)
         page = chromium.new_page(viewport={"width": 1100, "height": 730})

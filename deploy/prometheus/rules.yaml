@@ -1,0 +1,65 @@
+# These watch the detector itself. Its findings reach Alertmanager through `stream-detect forward`.
+groups:
+  - name: stream-detect
+    rules:
+      - alert: StreamDetectDown
+        expr: up{job="stream-detect"} == 0 or absent(up{job="stream-detect"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker does not answer, or there is none.
+
+      - alert: StreamDetectStalled
+        expr: |
+          max by (name, instance) (stream_detect_ready) == 0
+          or (
+            sum by (name, instance) (stream_detect_lag_records) > 0
+            and sum by (name, instance) (rate(stream_detect_records_total[2m])) == 0
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is alive but processes nothing. Its /readyz says why."
+
+      # More than a minute's work is waiting, and the backlog is not shrinking.
+      - alert: StreamDetectLagging
+        expr: |
+          sum by (name) (stream_detect_lag_records)
+            > 60 * sum by (name) (rate(stream_detect_records_total[5m]))
+          and sum by (name) (deriv(stream_detect_lag_records[5m])) >= 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} is {{ $value | humanize }} records behind. Add workers."
+
+      - alert: StreamDetectRejecting
+        expr: |
+          sum by (name) (rate(stream_detect_rejects_total[5m]))
+            / sum by (name) (rate(stream_detect_records_total[5m])) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.name }} rejects {{ $value | humanizePercentage }} of its records.
+            The dead-letter topic says why.
+
+      - alert: StreamDetectEvicting
+        expr: sum by (name, monitor) (rate(stream_detect_evicted_keys_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }} is at its memory cap and keeps forgetting keys."
+
+      # The floor of 100 flags keeps a quiet monitor's single incident from counting as a storm.
+      - alert: StreamDetectStorming
+        expr: |
+          sum by (name, monitor) (rate(stream_detect_flagged_total[10m]))
+            / sum by (name, monitor) (rate(stream_detect_scored_total[10m]))
+            > clamp_max(20 * max by (name, monitor) (stream_detect_alpha), 0.5)
+          and sum by (name, monitor) (increase(stream_detect_flagged_total[10m])) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.monitor }} flags {{ $value | humanizePercentage }} of what it scores,
+            far above its alpha.

@@ -23,6 +23,10 @@ Blocks = dict[bytes, bytes]  # compressed content by digest
 class DamagedError(Exception):
     """A snapshot is incomplete, or is not what was written."""
 
+    def __init__(self, cause: str, monitor: str | None = None) -> None:
+        super().__init__(cause)
+        self.monitor = monitor  # if only this one is affected
+
 
 class SavedArray(Struct, array_like=True):
     dtype: str

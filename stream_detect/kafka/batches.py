@@ -22,7 +22,7 @@ class BatchReader:
 
     def __init__(self, consumer: KafkaConsumer) -> None:
         self._consumer: Any = consumer
-        self._fetcher = self._consumer._fetcher
+        self._fetcher = consumer._fetcher  # type: ignore[attr-defined]
         self._fetcher.PartitionRecords = _WholeFetch
 
     def poll(self, timeout_ms: int) -> list[tuple[TopicPartition, Fetched]]:

@@ -1,0 +1,118 @@
+"""`stream-detect state`."""
+
+import sys
+from collections import Counter
+from typing import Any
+
+import click
+import msgspec
+import yaml
+
+from stream_detect.config import Config, load
+from stream_detect.errors import UserError
+from stream_detect.wording import suggestion
+
+config_argument = click.argument("path", metavar="CONFIG")
+monitor_option = click.option("--monitor", metavar="NAME", help="Only this monitor.")
+key_help = "As in alerts; the parts of a compound key are joined by |."
+
+
+@click.group()
+def command() -> None:
+    """Show or reset what has been learned. To change anything, stop the workers first."""
+
+
+@command.command()
+@config_argument
+@monitor_option
+@click.option("--key", help=f"Show this key's baseline and warm-up. {key_help}")
+def show(path: str, monitor: str | None, key: str | None) -> None:
+    """Show each monitor's keys, or what is known of one."""
+    from stream_detect.kafka.maintenance import inspect
+
+    config = load(path)
+    names = _monitors(config, monitor)
+    totals: dict[str, Counter[str]] = {name: Counter() for name in names}
+    known = {}
+    for task in inspect(config):
+        for name, gauges in task.engine.gauges().items():
+            if name not in names:
+                continue
+            totals[name].update({each: int(gauges[each]) for each in gauges if each != "alpha"})
+            if key is not None and (described := task.engine.describe(name, key)):
+                known[name] = {"partition": task.label, **described}
+    if key is not None and not known:
+        raise UserError(
+            f"no monitor knows the key {key!r}: it has sent no usable event that passed `where`, "
+            "or it has expired or been evicted since"
+        )
+    _print(known or totals)
+
+
+@command.command()
+@config_argument
+@monitor_option
+@click.option("--rewind", is_flag=True, help="Also read the topic again from its start.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def reset(path: str, monitor: str | None, rewind: bool, yes: bool) -> None:
+    """Drop all that was learned, and resolve the open incidents."""
+    from stream_detect.kafka.maintenance import Maintenance
+    from stream_detect.kafka.restore import Mending
+
+    config = load(path)
+    names = ", ".join(_monitors(config, monitor))
+    if monitor and rewind:
+        raise UserError("--rewind moves all monitors back, so it cannot go with --monitor")
+    if not yes and sys.stdin.isatty():
+        click.confirm(f"Drop all that {names} learned?", abort=True, err=True)
+    with Maintenance(config) as maintenance:
+        if monitor:
+            maintenance.mend(Mending(reset=monitor))
+        else:
+            maintenance.reset(rewind)
+    click.echo(f"Reset {names}.", err=True)
+
+
+@command.command()
+@config_argument
+@monitor_option
+@click.option("--key", required=True, help=key_help)
+def forget(path: str, monitor: str | None, key: str) -> None:
+    """Drop one key's models, and resolve its incidents."""
+    from stream_detect.kafka.maintenance import Maintenance
+
+    config = load(path)
+    names = _monitors(config, monitor)
+    with Maintenance(config) as maintenance:
+        forgotten = maintenance.forget(names, key)
+    if not forgotten:
+        raise UserError(f"no monitor knows the key {key!r}")
+    click.echo(f"Forgot {key!r} in {forgotten} monitor(s).", err=True)
+
+
+@command.command()
+@config_argument
+def resume(path: str) -> None:
+    """Keep the models although the topic or its offsets changed."""
+    from stream_detect.kafka.maintenance import Maintenance
+    from stream_detect.kafka.restore import Mending
+
+    with Maintenance(load(path)) as maintenance:
+        maintenance.mend(Mending(resume=True))
+    click.echo("The workers can start again.", err=True)
+
+
+def _monitors(config: Config, chosen: str | None) -> list[str]:
+    names = [monitor.name for monitor in config.monitors]
+    if chosen is not None and chosen not in names:
+        raise UserError(f"there is no monitor {chosen!r}. {suggestion(chosen, names)}")
+    return names if chosen is None else [chosen]
+
+
+def _print(report: dict[str, Any]) -> None:
+    """YAML on a terminal, JSON otherwise. Both escape control characters."""
+    text = msgspec.json.encode(report)
+    if sys.stdout.isatty():
+        click.echo(yaml.safe_dump(msgspec.json.decode(text), sort_keys=False), nl=False)
+    else:
+        click.echo(text)

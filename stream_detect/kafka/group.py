@@ -1,0 +1,77 @@
+"""Membership of the consumer group."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kafka import ConsumerRebalanceListener, TopicPartition
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.errors import KafkaError
+from kafka.structs import ConsumerGroupMetadata, MemberState
+
+from stream_detect.kafka import clients
+from stream_detect.kafka.batches import BatchReader
+from stream_detect.kafka.split import Fetched
+from stream_detect.kafka.topics import Layout
+
+# A former owner's open transaction hides its offsets until the broker has timed it out.
+OFFSETS_TIMEOUT_MS = 30_000
+SIGNATURE = "stream-detect"
+
+
+class Committed(NamedTuple):
+    """The group's offset in a partition."""
+
+    offset: int
+    stamp: str = ""  # unique to each of our commits; a tool that moves an offset drops it
+
+    @property
+    def is_ours(self) -> bool:
+        return self.stamp.startswith(SIGNATURE)
+
+
+class Group(ConsumerRebalanceListener):
+    """Every rebalance pauses all partitions, until the caller says where each is to go on."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.consumer = clients.consumer(
+            layout.kafka,
+            group_id=layout.config.name,
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+        )
+        self.reader = BatchReader(self.consumer)
+        self.member: ConsumerGroupMetadata | None = None  # None unless it may commit
+        self.rebalances = 0
+        self._assigned = False
+        self.consumer.subscribe(list(layout.stages), listener=self)
+
+    def close(self) -> None:
+        with suppress(KafkaError):
+            self.consumer.close(autocommit=False, timeout_ms=2000)
+
+    def poll(self, timeout_ms: int) -> list[tuple[TopicPartition, Fetched]]:
+        fetches = self.reader.poll(timeout_ms)
+        # Asked for any later, it could be that of an evicted member, which no broker fences.
+        member = self.consumer.group_metadata()
+        stable = member.state == MemberState.STABLE and member.generation_id > 0
+        self.member = member if stable and self._assigned else None
+        return fetches
+
+    def committed(
+        self, partitions: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, Committed | None]:
+        found: dict[TopicPartition, Committed | None] = {}
+        for partition in sorted(partitions):
+            offset: Any = self.consumer.committed(partition, True, OFFSETS_TIMEOUT_MS)
+            found[partition] = offset and Committed(offset.offset, offset.metadata or "")
+        return found
+
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        self._assigned = False
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        for partition in assigned:
+            self.consumer.pause(partition)
+            self.consumer.seek(partition, 0)  # or the next poll would look for a position
+        self.rebalances += 1
+        self._assigned = True

@@ -1,0 +1,119 @@
+"""`stream-detect state`: looking at what is stored, and changing it while no worker runs."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from kafka.errors import KafkaError
+from kafka.structs import ConsumerGroupMetadata
+
+from stream_detect.config import Config
+from stream_detect.errors import UserError
+from stream_detect.events.registry import RegistryUnavailable
+from stream_detect.kafka import store
+from stream_detect.kafka.group import Committed, Group
+from stream_detect.kafka.restore import Mending, Restorer
+from stream_detect.kafka.service import refusals_explained
+from stream_detect.kafka.task import Task
+from stream_detect.kafka.topics import Cluster, Layout
+from stream_detect.kafka.transactions import Message, Transactions
+
+JOIN_SECONDS = 60
+
+
+@contextmanager
+def _connected(config: Config, create: bool) -> Iterator[tuple[Layout, Cluster, Restorer]]:
+    try:
+        with refusals_explained(), closing(Cluster(config)) as cluster:
+            layout = cluster.layout(create)
+            with closing(Restorer(layout, cluster)) as restorer:
+                yield layout, cluster, restorer
+    except (KafkaError, RegistryUnavailable) as error:
+        raise UserError(f"{error}. It is safe to try again") from None
+
+
+def inspect(config: Config) -> Iterator[Task]:
+    """Each partition's task as of its last commit. It writes nothing, so workers may be running."""
+    with _connected(config, create=False) as (layout, _, restorer):
+        yield from restorer.peek(layout.partitions)
+
+
+class Maintenance:
+    """Joins the group as its only member, so that a worker that starts meanwhile fences it."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def __enter__(self) -> "Maintenance":
+        with ExitStack() as stack:
+            connection = stack.enter_context(_connected(self._config, create=True))
+            self._layout, self._cluster, self._restorer = connection
+            self._refuse_if_running()
+            self._transactions = stack.enter_context(closing(Transactions(self._layout)))
+            group = stack.enter_context(closing(Group(self._layout)))
+            self._member = self._join(group)
+            self._committed = group.committed(self._layout.partitions)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._stack.__exit__(*failure)  # type: ignore[arg-type]
+
+    def mend(self, mending: Mending) -> None:
+        for task in self._restorer.restore(self._committed, mending):
+            if not task.progress.snapshot:
+                self._save(task)
+
+    def forget(self, monitors: list[str], key: str) -> int:
+        """Drop a key and resolve its incidents. Returns how many models it had."""
+        forgotten = 0
+        for task in self._restorer.restore(self._committed):
+            outputs = [task.engine.forget(name, key) for name in monitors if name in task.states]
+            for output in filter(None, outputs):
+                forgotten += 1
+                task.emit(output)
+                task.progress.snapshot = b""
+            if not task.progress.snapshot:
+                self._save(task)
+        return forgotten
+
+    def reset(self, rewind: bool) -> None:
+        """Delete all state, readable or not. The input stays where it is, unless it is rewound."""
+        partitions, source = self._layout.partitions, self._layout.kafka.topic
+        beginnings, ends = self._cluster.beginnings(partitions), self._cluster.ends(partitions)
+        messages: list[Message] = []
+        offsets = {}
+        for partition, stored in self._restorer.stored(partitions):
+            messages += self._transactions.output(self._restorer.farewell(partition, stored))
+            deletions = [(store.key_of(partition, name), None) for name in stored.values]
+            messages += self._transactions.state(partition, deletions)
+            committed, offset = self._committed[partition], ends[partition]
+            if partition.topic == source and committed and not rewind:
+                offset = max(beginnings[partition], min(committed.offset, offset))
+            elif partition.topic == source and (rewind or self._layout.kafka.start == "earliest"):
+                offset = beginnings[partition]
+            offsets[partition] = Committed(offset)
+        self._transactions.write(self._member, messages, offsets)
+
+    def _save(self, task: Task) -> None:
+        upload = store.Upload(task)
+        while not upload.done:
+            self._transactions.commit(self._member, [task], upload)
+
+    def _refuse_if_running(self) -> None:
+        name = self._config.name
+        if members := self._cluster.admin.describe_groups([name])[name]["members"]:
+            raise UserError(
+                f"group {name} has {len(members)} running worker(s). Stop them first; "
+                "one that was killed leaves the group within its session timeout"
+            )
+
+    def _join(self, group: Group) -> ConsumerGroupMetadata:
+        deadline = time.monotonic() + JOIN_SECONDS
+        while not group.member and time.monotonic() < deadline:
+            group.poll(200)
+        if not group.member or group.consumer.assignment() != set(self._layout.partitions):
+            raise UserError(
+                f"could not take all partitions of {self._config.name}: stop its workers"
+            )
+        return group.member

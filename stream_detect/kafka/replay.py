@@ -1,0 +1,124 @@
+"""A task from its snapshot: load it, replay what followed, then take up the current settings.
+
+The replay runs under the settings that the snapshot holds. Under any others it could open or
+close incidents that the committed alerts know nothing of.
+"""
+
+import logging
+from collections.abc import Collection, Iterable
+
+import numpy as np
+from kafka import TopicPartition
+
+from stream_detect.engine import snapshot
+from stream_detect.engine.snapshot import Blocks, DamagedError, SavedState
+from stream_detect.errors import UserError
+from stream_detect.events.records import Records
+from stream_detect.kafka.store import Manifest
+from stream_detect.kafka.task import Outbox, Progress, Setup, Task, Tasks
+
+log = logging.getLogger(__name__)
+
+ROWS_AT_ONCE = 1 << 14
+
+
+def load(
+    tasks: Tasks, partition: TopicPartition, manifest: Manifest, blocks: Blocks, reset: str | None
+) -> Task:
+    """The task as of its snapshot. `reset` names a monitor that the user wants to relearn."""
+    dropped = _dropped(manifest.setup, tasks.setups[partition.topic], reset)
+    try:
+        return _filled(tasks.make(partition, manifest.setup), manifest.states, blocks)
+    except (DamagedError, UserError):
+        if not dropped:
+            raise
+    # These were loaded only to resolve their incidents, so they may not stand in the way.
+    log.warning("The open incidents of %s cannot be read, and stay unresolved", ", ".join(dropped))
+    return _filled(tasks.make(partition, manifest.setup, dropped), manifest.states, blocks)
+
+
+def _filled(task: Task, states: dict[str, SavedState], blocks: Blocks) -> Task:
+    for name, state in task.states.items():
+        try:
+            snapshot.load(state, states.get(name, {}), blocks)
+        except DamagedError as error:
+            raise DamagedError(str(error), None if name.startswith("@") else name) from None
+    task.engine.restored()
+    task.stored = set(blocks)
+    return task
+
+
+def replay(task: Task, progress: Progress, log_since_snapshot: Iterable[Records]) -> None:
+    """Do again, without output, all that was committed after the snapshot."""
+    advances = progress.advances[::-1]
+    for records in log_since_snapshot:
+        while len(records):
+            while advances and advances[-1][0] <= records.offsets[0]:
+                task.engine.advance(advances.pop()[1])
+            stop = advances[-1][0] if advances else progress.offset
+            rows = min(int(np.searchsorted(records.offsets, stop)), ROWS_AT_ONCE)
+            task.feed(records.take(slice(rows)), stop)
+            task.outbox = Outbox()
+            records = records.take(slice(rows, None))
+    for _, time in reversed(advances):
+        task.engine.advance(time)
+    lost = progress.records - task.progress.records
+    task.progress, task.changed = progress, False
+    if lost:
+        log.warning(
+            "%s: %d records since the snapshot are gone, through retention or compaction. Their "
+            "alerts were sent, but the models go on without them, so an incident that was open "
+            "may be reported again or stay unresolved",
+            *(task.label, lost),
+        )
+        progress.snapshot = b""
+
+
+def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
+    """The task under the current settings, with all that it has learned that still holds."""
+    setup = tasks.setups[old.partition.topic]
+    dropped = _dropped(old.setup, setup, reset)
+    if setup == old.setup and not dropped:
+        return old
+    task = tasks.make(old.partition)
+    for name, why in dropped.items():
+        log.warning("%s: monitor %s %s", old.label, name, why)
+        if name in old.states and (output := old.engine.forget(name, None)):
+            task.emit(output)
+    old.engine.flush()
+    for name in old.states.keys() & task.states.keys() - dropped.keys():
+        if name.startswith("@") and old.setup.config.time != setup.config.time:
+            continue
+        blocks: Blocks = {}
+        snapshot.load(task.states[name], snapshot.save(old.states[name], (), blocks), blocks)
+    task.engine.restored()
+    task.progress, task.stored = old.progress, old.stored
+    task.progress.snapshot = b""
+    return task
+
+
+def _dropped(old: Setup, new: Setup, reset: str | None) -> dict[str, str]:
+    """The monitors whose state cannot be kept, and why."""
+    dropped, placed = {}, new.placed()
+    elsewhere: Collection[str] = [monitor.name for monitor in new.config.monitors]
+    for name, monitor in old.placed().items():
+        if name == reset:
+            dropped[name] = "is reset, and learns anew"
+        elif name not in elsewhere:
+            dropped[name] = "was removed; its models are dropped"
+        elif name not in placed:
+            dropped[name] = "learns anew, because its keys are now spread differently"
+        elif changed := _changes(monitor.model_settings(), placed[name].model_settings()):
+            dropped[name] = f"learns anew, because its {changed} changed"
+        elif old.config.time != new.config.time:
+            dropped[name] = "learns anew, because the time field changed"
+    keys = {each.name: sorted(each.key_fields) for each in new.config.monitors}
+    for monitor in old.config.monitors if old.feeds_shuffle else ():
+        moved = monitor.name in placed or keys.get(monitor.name) != sorted(monitor.key_fields)
+        if moved and monitor.name not in old.monitors:
+            dropped[monitor.name] = "has left its shuffle topic, and its models with it"
+    return dropped
+
+
+def _changes(old: dict[str, object], new: dict[str, object]) -> str:
+    return " and ".join(name for name in new if old.get(name) != new[name])

@@ -1,0 +1,252 @@
+"""Taking over partitions: each goes on exactly where it was, or the user hears why it cannot."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from kafka import TopicPartition
+
+from stream_detect.engine.snapshot import DamagedError
+from stream_detect.errors import UserError
+from stream_detect.events.records import Records
+from stream_detect.kafka import clients, replay, store
+from stream_detect.kafka.batches import BatchReader
+from stream_detect.kafka.group import Committed
+from stream_detect.kafka.store import Manifest, Stored
+from stream_detect.kafka.task import Outbox, Progress, Task, Tasks
+from stream_detect.kafka.topics import Cluster, Layout
+
+log = logging.getLogger(__name__)
+
+RESET = "`stream-detect state reset CONFIG`"
+RESUME = "`stream-detect state resume CONFIG`"
+
+
+class StateError(UserError):
+    """The stored state does not fit the cluster. The message names the command that mends it."""
+
+
+@dataclass(frozen=True)
+class Mending:
+    """What the user has allowed, through `stream-detect state`."""
+
+    resume: bool = False  # go on with the topics and offsets as they are now
+    reset: str | None = None  # a monitor to relearn
+
+
+class Restorer:
+    """`pulse` is called between fetches, and may raise to interrupt a restore."""
+
+    def __init__(
+        self, layout: Layout, cluster: Cluster, pulse: Callable[[], None] = lambda: None
+    ) -> None:
+        self.tasks = Tasks(layout)
+        self._layout, self._cluster, self._pulse = layout, cluster, pulse
+        self._consumer = clients.consumer(
+            layout.kafka, fetch_max_wait_ms=10, max_partition_fetch_bytes=4 << 20
+        )
+        self._reader = BatchReader(self._consumer)
+
+    def close(self) -> None:
+        self._consumer.close(timeout_ms=1000)
+
+    def stored(self, wanted: Sequence[TopicPartition]) -> Iterator[tuple[TopicPartition, Stored]]:
+        """Fetch the group's offsets first: that waits for a former owner's last transaction."""
+        home_of = self._layout.state_partition
+        homes = set(map(home_of, wanted))
+        beginnings, ends = self._cluster.beginnings(homes), self._cluster.ends(homes)
+        for home, partitions in groupby(sorted(wanted, key=home_of), home_of):
+            records = self._read(home, beginnings[home], ends[home])
+            yield from store.collect(records, partitions).items()
+
+    def restore(
+        self,
+        committed: Mapping[TopicPartition, Committed | None],
+        mending: Mending = Mending(),
+    ) -> Iterator[Task]:
+        """A task for each partition. One without `progress.snapshot` must be saved at once."""
+        beginnings, ends = self._cluster.beginnings(committed), self._cluster.ends(committed)
+        for partition, stored in self.stored(list(committed)):
+            offset, present = committed[partition], range(beginnings[partition], ends[partition])
+            try:
+                if stored.exists:
+                    task = self._resumed(partition, stored, offset, present, mending)
+                else:
+                    task = self._fresh(partition, stored, offset, present)
+            except DamagedError as error:
+                raise _damaged(partition, self._layout.state.name, error) from None
+            if task.progress.offset < present.start:
+                log.error(
+                    "%s: offsets %d to %d were deleted before they were read, and are not scored",
+                    *(task.label, task.progress.offset, present.start - 1),
+                )
+                _move(task, present.start)
+            task.committed = offset or Committed(task.progress.offset)
+            yield task
+
+    def peek(self, partitions: Sequence[TopicPartition]) -> Iterator[Task]:
+        """The tasks that have state, under the settings that they last ran with."""
+        for partition, stored in self.stored(partitions):
+            if stored.exists:
+                try:
+                    yield self._replayed(partition, stored)
+                except DamagedError:  # the read may have ended inside a worker's transaction
+                    [(_, stored)] = self.stored([partition])
+                    try:
+                        yield self._replayed(partition, stored)
+                    except DamagedError as error:
+                        raise _damaged(partition, self._layout.state.name, error) from None
+
+    def farewell(self, partition: TopicPartition, stored: Stored) -> list[Outbox]:
+        """The alerts that resolve a task's open incidents, as far as its state can be read."""
+        if not stored.exists:
+            return []
+        try:
+            task = self._replayed(partition, stored)
+        except (DamagedError, UserError) as error:
+            log.warning("Open incidents of %s/%d stay unresolved: %s", *partition, error)
+            return []
+        for monitor in task.monitors:
+            if output := task.engine.forget(monitor.name, None):
+                task.emit(output)
+        return [task.outbox]
+
+    def _replayed(
+        self, partition: TopicPartition, stored: Stored, reset: str | None = None
+    ) -> Task:
+        manifest, progress = stored.open()
+        task = replay.load(self.tasks, partition, manifest, stored.blocks, reset)
+        start, end = manifest.offset, progress.offset
+        if self._was_recreated(partition, manifest):
+            end = start
+        elif start < end:
+            start = max(start, self._cluster.beginnings([partition])[partition])
+            end = min(end, self._cluster.ends([partition])[partition])
+        replay.replay(task, progress, self._read(partition, start, end))
+        return task
+
+    def _fresh(
+        self,
+        partition: TopicPartition,
+        stored: Stored,
+        committed: Committed | None,
+        present: range,
+    ) -> Task:
+        if committed and committed.is_ours:
+            raise DamagedError("it is gone, although the group has committed offsets")
+        if committed and committed.offset > present.stop:
+            raise StateError(
+                f"the group's offset in {partition.topic}/{partition.partition} is beyond the "
+                f"end. {RESET} starts at the end."
+            )
+        task = self.tasks.make(partition)
+        task.stored = set(stored.blocks)
+        # A shuffle, and a partition that was added later, hold nothing from before the group.
+        kafka = self._layout.kafka
+        original = partition.topic == kafka.topic and (
+            partition.partition < self._layout.state.partitions
+        )
+        if committed:
+            _move(task, committed.offset)
+        else:
+            _move(task, present.stop if original and kafka.start == "latest" else present.start)
+        return task
+
+    def _resumed(
+        self,
+        partition: TopicPartition,
+        stored: Stored,
+        committed: Committed | None,
+        present: range,
+        mending: Mending,
+    ) -> Task:
+        manifest, progress = stored.open()
+        mishap = self._mishap(partition, manifest, progress, committed, present)
+        if mishap and not mending.resume:
+            raise StateError(f"{partition.topic}/{partition.partition}: {mishap}")
+        task = self._replayed(partition, stored, mending.reset)
+        task = replay.update(self.tasks, task, mending.reset)
+        if self._was_recreated(partition, manifest):
+            _move(task, present.start)
+        elif mishap:
+            _move(task, min(progress.offset, present.stop))
+        elif committed is None:
+            log.info("%s: the group has no offset; going on from the state topic's", task.label)
+        elif committed.offset > progress.offset:
+            log.warning(
+                "%s: the group's offset was moved on from %d to %d; what lies between is skipped",
+                *(task.label, progress.offset, committed.offset),
+            )
+            _move(task, min(committed.offset, present.stop))
+        return task
+
+    def _mishap(
+        self,
+        partition: TopicPartition,
+        manifest: Manifest,
+        progress: Progress,
+        committed: Committed | None,
+        present: range,
+    ) -> str | None:
+        """Why going on would be wrong, and what mends it."""
+        before, now = manifest.setup, self.tasks.setups[partition.topic]
+        if self._was_recreated(partition, manifest):
+            return (
+                f"the topic was deleted and created again. {RESUME} keeps the models and reads "
+                f"the new topic from its start; {RESET} learns anew."
+            )
+        if before.partitions != now.partitions and set(before.monitors) & set(now.monitors):
+            return (
+                f"the topic went from {before.partitions} to {now.partitions} partitions, so keys "
+                f"have moved away from their models. {RESUME} keeps the models of the keys that "
+                f"stayed, and the others look silent until they expire; {RESET} learns anew."
+            )
+        if progress.offset > present.stop:
+            return (
+                f"it was read up to offset {progress.offset}, but now ends at {present.stop}. "
+                f"{RESUME} keeps the models and goes on from the end; {RESET} learns anew."
+            )
+        if committed and committed.offset < progress.offset:
+            return (
+                f"the group's offset was moved back from {progress.offset} to {committed.offset}, "
+                f"and the models would learn those events twice. {RESET} learns anew from there; "
+                f"{RESUME} undoes the move."
+            )
+        if committed and committed.is_ours and committed.offset > progress.offset:
+            raise DamagedError("it is older than the group's offset")
+        return None
+
+    def _was_recreated(self, partition: TopicPartition, manifest: Manifest) -> bool:
+        before, now = manifest.setup.topic_id, self.tasks.setups[partition.topic].topic_id
+        return bool(before and now and before != now)
+
+    def _read(self, partition: TopicPartition, start: int, end: int) -> Iterator[Records]:
+        """The committed records in this range. It waits for transactions that are open there."""
+        if start < end:
+            self._consumer.assign([partition])
+            self._consumer.seek(partition, start)
+        while start < end:
+            self._pulse()
+            for _, fetched in self._reader.poll(200):
+                start, records = fetched.next_offset, fetched.records
+                if start < end:
+                    self._reader.prefetch()
+                yield records.take(slice(int(np.searchsorted(records.offsets, end))))
+
+
+def _move(task: Task, offset: int) -> None:
+    """A replay cannot skip, so a move calls for a new snapshot."""
+    task.progress.offset, task.progress.snapshot = offset, b""
+
+
+def _damaged(partition: TopicPartition, state_topic: str, error: DamagedError) -> StateError:
+    whose, mend = "", RESET
+    if error.monitor:
+        whose = f"monitor {error.monitor} on "
+        mend = f"`stream-detect state reset CONFIG --monitor {error.monitor}`"
+    return StateError(
+        f"the state of {whose}{partition.topic}/{partition.partition} in {state_topic} cannot be "
+        f"used: {error}. If another version wrote it, run that one; or learn anew with {mend}."
+    )

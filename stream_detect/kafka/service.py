@@ -1,0 +1,111 @@
+"""`stream-detect run`: a worker, and after trouble with Kafka another from the last commit."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+from kafka import TopicPartition, errors
+
+from stream_detect.config import Config
+from stream_detect.engine.output import Alert
+from stream_detect.errors import UserError
+from stream_detect.events.registry import RegistryUnavailable
+from stream_detect.kafka.clients import UnreachableError
+from stream_detect.kafka.topics import Cluster, Layout
+from stream_detect.kafka.warmup import warm_up
+from stream_detect.kafka.worker import LayoutChangedError, Worker
+from stream_detect.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.2, 10.0
+PASSING = (errors.KafkaError, UnreachableError, LayoutChangedError, RegistryUnavailable)
+DENIED = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailedError,
+)
+REFUSED = (
+    errors.MessageSizeTooLargeError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTransactionTimeoutError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidRecordError,
+    errors.IncompatibleBrokerVersion,
+)
+
+
+@contextmanager
+def refusals_explained() -> Iterator[None]:
+    """Turn the errors that no retry can mend into messages for the user."""
+    try:
+        yield
+    except DENIED as error:
+        raise UserError(f"Kafka denied access: {error}. docs/security.md lists the ACLs") from None
+    except REFUSED as error:
+        raise UserError(f"Kafka refused a request: {error}") from None
+
+
+class Service:
+    def __init__(
+        self,
+        config: Config,
+        metrics: Metrics,
+        stop: threading.Event,
+        on_alerts: Callable[[list[Alert]], None] = lambda alerts: None,
+        until_end: bool = False,
+    ) -> None:
+        self._config, self._metrics, self._stop = config, metrics, stop
+        self._on_alerts, self._until_end = on_alerts, until_end
+        self._ends: dict[TopicPartition, int] | None = None
+        self._started = False
+        self._wait = FIRST_WAIT_SECONDS
+
+    def run(self) -> None:
+        """Work until `stop` is set, or until the end of the input if that was asked for."""
+        while not self._stop.is_set():
+            try:
+                with refusals_explained():
+                    return self._session()
+            except PASSING as error:
+                if isinstance(error, UnreachableError) and not self._started:
+                    raise
+                self._recover(error)
+
+    def _session(self) -> None:
+        self._metrics.beat(False, "connecting to Kafka")
+        with closing(Cluster(self._config)) as cluster:
+            layout = cluster.layout()
+            if not self._started:
+                self._start(layout, cluster)
+            worker = Worker(layout, cluster, self._metrics, self._stop, self._on_alerts, self._ends)
+            try:
+                worker.run()
+            finally:
+                if worker.commits:
+                    self._wait = FIRST_WAIT_SECONDS
+
+    def _start(self, layout: Layout, cluster: Cluster) -> None:
+        source = layout.source.topic
+        if self._until_end:
+            self._ends = cluster.stable_ends(source.all())
+        log.info("Reading %s; alerts go to %s", source.name, layout.kafka.alert_topic)
+        for stage in layout.shuffles:
+            names = ", ".join(monitor.name for monitor in stage.monitors)
+            log.info("Shuffling events for %s through %s", names, stage.topic.name)
+        self._metrics.beat(False, "compiling")
+        warm_up(self._config)
+        self._started = True
+
+    def _recover(self, error: Exception) -> None:
+        cause = str(error).splitlines()[0] if str(error) else type(error).__name__
+        if isinstance(error, errors.ProducerFencedError | errors.InvalidProducerEpochError):
+            cause += " (a transaction timed out, or another worker has the same worker id)"
+        then = "Stopping" if self._stop.is_set() else f"Trying again in {self._wait:.1f} s"
+        log.warning("%s. %s; the next start is from the last commit", cause.rstrip("."), then)
+        self._metrics.restarted()
+        self._metrics.beat(False, "recovering from an error")
+        self._stop.wait(self._wait)
+        self._wait = min(2 * self._wait, LONGEST_WAIT_SECONDS)

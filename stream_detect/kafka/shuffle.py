@@ -1,0 +1,195 @@
+"""Events on their way to the partition that owns their key, as blocks of columns.
+
+A block also tells how far time has come at its sources, the partitions of the input. Stream time
+after the shuffle is that of the slowest source, so no window closes while one is behind.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from stream_detect.arrays import Array, Bytes, Ints
+from stream_detect.compiled import kernel
+from stream_detect.config import Monitor
+from stream_detect.engine.clock import EARLY
+from stream_detect.engine.keys import key_hashes
+from stream_detect.errors import UserError
+from stream_detect.events.batch import Batch, Texts, concat
+from stream_detect.state import State
+
+VERSION = 1
+BLOCK_BYTES = 1 << 19
+ACTIVE = -1
+
+
+class Mark(NamedTuple):
+    source: int
+    time: int  # the source's stream time
+    quiet: int  # for how many microseconds it has had nothing more to send, or ACTIVE
+
+
+class Timed(NamedTuple):
+    """Events, each with what its source's clock made of it."""
+
+    batch: Batch
+    clock: Ints
+    heard: Ints
+
+
+class Block(Struct, array_like=True):
+    """Columns are little-endian. A bytearray is decoded into aligned, writable memory."""
+
+    version: int
+    sources: int
+    marks: list[Mark]
+    integers: bytearray  # partitions, offsets, times, clock and heard, one after the other
+    numbers: dict[str, bytearray]
+    texts: dict[str, tuple[bytearray, bytearray, bytearray]]  # data, lengths and hashes
+
+
+def route(
+    parts: Sequence[Timed],
+    marks: list[Mark],
+    sources: int,
+    monitors: Sequence[Monitor],
+    partitions: int,
+) -> Iterator[tuple[int, bytes]]:
+    """Blocks by partition for monitors that share a key. Every partition hears of the marks."""
+    empty = msgspec.msgpack.encode(Block(VERSION, sources, marks, bytearray(), {}, {}))
+    if not parts:
+        yield from ((partition, empty) for partition in range(partitions))
+        return
+    events = _merge([part._replace(batch=_select(part.batch, monitors)) for part in parts])
+    hashes = key_hashes(events.batch, sorted(monitors[0].key_fields))
+    owners = ((hashes >> np.uint64(32)) * np.uint64(partitions) >> np.uint64(32)).astype(np.uint16)
+    order = np.argsort(events.clock, kind="stable")
+    order = order[np.argsort(owners[order], kind="stable")]
+    bounds = np.cumsum(np.bincount(owners, minlength=partitions))
+    sizes = _row_bytes(events.batch)
+    for partition, rows in enumerate(np.split(order, bounds[:-1])):
+        if not len(rows):
+            yield partition, empty
+            continue
+        filled = np.cumsum(sizes[rows])
+        cuts = np.searchsorted(filled, np.arange(BLOCK_BYTES, filled[-1], BLOCK_BYTES))
+        *earlier, last = (piece for piece in np.split(rows, cuts) if len(piece))
+        for piece in earlier:
+            # The pieces that follow may hold events from this time on, from any of the sources.
+            reached = int(events.clock[piece[-1]])
+            held = [Mark(mark.source, min(mark.time, reached), ACTIVE) for mark in marks]
+            yield partition, _encode(events, piece, held, sources)
+        yield partition, _encode(events, last, marks, sources)
+
+
+def _select(batch: Batch, monitors: Sequence[Monitor]) -> Batch:
+    numbers = {path: batch.numbers[path] for each in monitors for path in each.numbers}
+    texts = {path: batch.texts[path] for each in monitors for path in each.texts}
+    return Batch(batch.partitions, batch.offsets, batch.times, numbers, texts)
+
+
+def _merge(parts: Sequence[Timed]) -> Timed:
+    batches, clocks, heard = zip(*parts, strict=True)
+    return Timed(concat(batches), np.concatenate(clocks), np.concatenate(heard))
+
+
+def _row_bytes(batch: Batch) -> Ints:
+    fixed = np.full(len(batch), 40 + 8 * len(batch.numbers) + 10 * len(batch.texts))
+    return sum((texts.ends - texts.starts for texts in batch.texts.values()), fixed)
+
+
+def _encode(events: Timed, rows: Ints, marks: list[Mark], sources: int) -> bytes:
+    batch = events.batch
+    columns = batch.partitions, batch.offsets, batch.times, events.clock, events.heard
+    integers = np.concatenate([column[rows] for column in columns])
+    numbers = {path: column[rows].data for path, column in batch.numbers.items()}
+    texts = {path: _pack(column.take(rows)) for path, column in batch.texts.items()}
+    return msgspec.msgpack.encode((VERSION, sources, marks, integers.data, numbers, texts))
+
+
+def _pack(texts: Texts) -> tuple[memoryview, ...]:
+    lengths = texts.ends - texts.starts
+    data = np.empty(lengths.sum(), np.uint8)
+    _gather(texts.data, texts.starts, texts.ends, data)
+    return data.data, lengths.astype(np.uint16).data, texts.hashes.data
+
+
+@kernel
+def _gather(data: Bytes, starts: Ints, ends: Ints, out: Bytes) -> None:
+    at = 0
+    for row in range(len(starts)):
+        for position in range(starts[row], ends[row]):
+            out[np.uint64(at)] = data[np.uint64(position)]
+            at += 1
+
+
+def decode(value: bytes | None, monitors: Sequence[Monitor]) -> tuple[Block, Timed]:
+    """A block's events. A column that was not yet wanted when it was written reads as missing."""
+    try:
+        block = msgspec.msgpack.decode(value or b"", type=Block)
+        if block.version != VERSION:
+            raise ValueError(f"it has version {block.version}")
+        if not all(0 <= mark.source < block.sources < 1 << 20 for mark in block.marks):
+            raise ValueError("it names an unknown source")
+        return block, _events(block, monitors)
+    except (msgspec.DecodeError, ValueError) as error:
+        raise UserError(
+            f"a record in a shuffle topic is not a block that this version can read: {error}. "
+            "Only this service may write there. `stream-detect state reset CONFIG` skips it"
+        ) from None
+
+
+def _events(block: Block, monitors: Sequence[Monitor]) -> Timed:
+    integers = np.frombuffer(block.integers, np.int64).reshape(5, -1)
+    rows = integers.shape[1]
+
+    def column(packed: bytearray | None, dtype: type, missing: float = 0) -> Array:
+        if packed is None:
+            return np.full(rows, missing, dtype)
+        return np.frombuffer(packed, dtype).reshape(rows)
+
+    def texts(path: str) -> Texts:
+        data, packed_lengths, hashes = block.texts.get(path, (bytearray(), None, None))
+        lengths = column(packed_lengths, np.uint16)
+        if lengths.sum() != len(data):
+            raise ValueError("its texts are cut short")
+        ends = np.cumsum(lengths, dtype=np.int64)
+        return Texts(np.frombuffer(data, np.uint8), ends - lengths, ends, column(hashes, np.uint64))
+
+    batch = Batch(
+        integers[0],
+        integers[1],
+        integers[2],
+        {p: column(block.numbers.get(p), float, np.nan) for m in monitors for p in m.numbers},
+        {path: texts(path) for monitor in monitors for path in monitor.texts},
+    )
+    return Timed(batch, integers[3], integers[4])
+
+
+class Watermarks:
+    """The time that all sources have reached, as one shuffle partition has heard it.
+
+    A quiet source must not hold the others back, yet its worker may have died since it said so.
+    So each report of quiet vouches only for the newest time heard of when that report arrives.
+    """
+
+    def __init__(self) -> None:
+        self.state = State()
+        # Counted from EARLY and from ACTIVE, so that zeros are a source not yet heard from.
+        self.state.keys.declare("time", (), np.int64)
+        self.state.keys.declare("quiet", (), np.int64)
+        self.state.shared.declare("newest", (), np.int64)
+
+    def hear(self, sources: int, marks: list[Mark]) -> int:
+        table, newest = self.state.keys, self.state.shared["newest"]
+        table.reserve(sources)
+        times, quiets = table["time"][:sources], table["quiet"][:sources]
+        for source, time, quiet in marks:
+            times[source], quiets[source] = time - EARLY, quiet - ACTIVE
+        newest[0] = max(newest[0], *(mark.time - EARLY for mark in marks), 0)
+        if newest[0]:
+            all_quiet_for = max(quiets.min() + ACTIVE, 0)
+            times[[m.source for m in marks if m.quiet != ACTIVE]] = newest[0] + all_quiet_for
+        return int(times.min()) + EARLY

@@ -1,0 +1,154 @@
+"""What a task keeps in the state topic, under keys that begin with `TOPIC/PARTITION/`.
+
+    block/DIGEST   a piece of its state, written once and deleted when no manifest lists it
+    manifest       the blocks of its state as of offset S
+    progress       the offset C up to which its output is committed, rewritten by each commit
+
+A large snapshot takes many transactions. Until the last one, which holds the manifest, the
+previous snapshot stays whole.
+"""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import msgspec
+from kafka import TopicPartition
+from xxhash import xxh3_128_digest
+
+from stream_detect.engine import snapshot
+from stream_detect.engine.snapshot import Blocks, DamagedError, SavedState
+from stream_detect.events.records import Records
+from stream_detect.kafka.task import Progress, Setup, Task
+
+VERSION = 1
+DIGEST_BYTES = 16
+MANIFEST, PROGRESS, BLOCK = "manifest", "progress", "block/"
+BYTES_PER_TRANSACTION = 4 << 20  # so that alerts never wait long behind a snapshot
+
+Entry = tuple[bytes, bytes | None]  # a key and its value, or None to delete it
+Sealed = TypeVar("Sealed", "Manifest", Progress)
+
+
+class Manifest(msgspec.Struct):
+    offset: int
+    setup: Setup
+    states: dict[str, SavedState]
+
+
+def seal(value: Manifest | Progress) -> bytes:
+    body = msgspec.msgpack.encode(value)
+    return bytes([VERSION]) + xxh3_128_digest(body) + body
+
+
+def digest_of(sealed: bytes) -> bytes:
+    return sealed[1 : 1 + DIGEST_BYTES]
+
+
+def unseal(sealed: bytes | None, kind: type[Sealed]) -> Sealed:
+    name = kind.__name__.lower()
+    if not sealed:
+        raise DamagedError(f"its {name} is missing")
+    if sealed[0] != VERSION:
+        raise DamagedError(f"it has format {sealed[0]}, and this version reads format {VERSION}")
+    body = sealed[1 + DIGEST_BYTES :]
+    if xxh3_128_digest(body) != digest_of(sealed):
+        raise DamagedError(f"its {name} fails its checksum")
+    try:
+        return msgspec.msgpack.decode(body, type=kind)
+    except msgspec.DecodeError as error:
+        raise DamagedError(f"its {name} cannot be read: {error}") from None
+
+
+def key_of(partition: TopicPartition, name: str) -> bytes:
+    return f"{partition.topic}/{partition.partition}/{name}".encode()
+
+
+def progress_entry(task: Task) -> Entry:
+    return key_of(task.partition, PROGRESS), seal(task.progress)
+
+
+@dataclass
+class Stored:
+    """The latest value of each of a task's keys."""
+
+    values: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def exists(self) -> bool:
+        return MANIFEST in self.values or PROGRESS in self.values
+
+    @property
+    def blocks(self) -> Blocks:
+        names = (name for name in self.values if name.startswith(BLOCK))
+        return {bytes.fromhex(name.removeprefix(BLOCK)): self.values[name] for name in names}
+
+    def open(self) -> tuple[Manifest, Progress]:
+        manifest = unseal(self.values.get(MANIFEST), Manifest)
+        progress = unseal(self.values.get(PROGRESS), Progress)
+        if progress.snapshot != digest_of(self.values[MANIFEST]):
+            raise DamagedError("its progress belongs to another snapshot")
+        return manifest, progress
+
+
+def collect(
+    log: Iterable[Records], wanted: Iterable[TopicPartition]
+) -> dict[TopicPartition, Stored]:
+    """Read a partition of the state topic, as compaction would leave it."""
+    found = {partition: Stored() for partition in wanted}
+    by_prefix = {key_of(partition, ""): stored.values for partition, stored in found.items()}
+    for records in log:
+        for row in range(len(records)):
+            topic, number, name = [*(records.key(row) or b"").split(b"/", 2), b"", b""][:3]
+            if (values := by_prefix.get(b"%s/%s/" % (topic, number))) is None:
+                continue
+            if (value := records.value(row)) is None:
+                values.pop(name.decode(), None)
+            else:
+                values[name.decode()] = value
+    return found
+
+
+class Upload:
+    """A copy of a task's state on its way to the state topic, while the task works on."""
+
+    def __init__(self, task: Task) -> None:
+        started = time.monotonic()
+        self.task = task
+        self.done = False
+        self._fresh: Blocks = {}
+        task.engine.flush()
+        states = {
+            name: snapshot.save(state, task.stored, self._fresh)
+            for name, state in task.states.items()
+        }
+        self._manifest = seal(Manifest(task.progress.offset, task.setup, states))
+        self._listed = {digest for saved in states.values() for digest in snapshot.digests(saved)}
+        self._covered = task.progress.records, len(task.progress.advances)
+        self.size = len(self._manifest) + sum(map(len, self._fresh.values()))
+        self.seconds = time.monotonic() - started
+
+    def next_entries(self) -> list[Entry]:
+        """What the next transaction is to write. The task counts on that one's success."""
+        entries: list[Entry] = []
+        room = BYTES_PER_TRANSACTION
+        while self._fresh and room > 0:
+            digest, block = self._fresh.popitem()
+            entries.append(self._block(digest, block))
+            self.task.stored.add(digest)
+            room -= len(block)
+        return entries if self._fresh else entries + self._finish()
+
+    def _finish(self) -> list[Entry]:
+        task, (records, advances) = self.task, self._covered
+        unlisted = [self._block(digest, None) for digest in task.stored - self._listed]
+        task.stored = self._listed
+        task.progress.snapshot = digest_of(self._manifest)
+        task.progress.records -= records
+        del task.progress.advances[:advances]
+        self.done = task.changed = True
+        return [(key_of(task.partition, MANIFEST), self._manifest), *unlisted]
+
+    def _block(self, digest: bytes, block: bytes | None) -> Entry:
+        return key_of(self.task.partition, BLOCK + digest.hex()), block

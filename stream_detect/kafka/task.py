@@ -1,0 +1,247 @@
+"""One partition's work: records in, output held until a transaction takes it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import msgspec
+import numpy as np
+from kafka import TopicPartition
+
+from stream_detect.arrays import Ints
+from stream_detect.config import Config, Monitor, parse
+from stream_detect.config.kafka import Kafka, reveal
+from stream_detect.engine import Engine, Output
+from stream_detect.engine.clock import EARLY, Clock
+from stream_detect.engine.output import Alert
+from stream_detect.events.decoder import Decoder
+from stream_detect.events.records import Records
+from stream_detect.kafka import shuffle
+from stream_detect.kafka.group import Committed
+from stream_detect.kafka.rejects import RejectWatch, dead_letters
+from stream_detect.kafka.topics import Layout
+from stream_detect.metrics import Tally
+from stream_detect.state import State
+
+SHUFFLE_STATE = "@shuffle"
+GRACE_US = 5_000_000  # a pause up to this long is the producers' jitter, and moves no clock
+LATENCY_SAMPLING = 64
+
+
+class Setup(msgspec.Struct, frozen=True, dict=True):
+    """All that a task's output depends on besides its records. A snapshot stores it."""
+
+    settings: bytes  # the configuration as JSON, without the cluster and its secrets
+    monitors: tuple[str, ...]  # those that run on this topic
+    topic_id: str | None
+    partitions: int
+    feeds_shuffle: bool
+
+    @classmethod
+    def of(cls, layout: Layout, topic: str) -> "Setup":
+        stage, config = layout.stages[topic], layout.config
+        kept = ("time", "time_format", "lateness", "monitors")
+        return cls(
+            msgspec.json.encode({name: getattr(config, name) for name in kept}),
+            tuple(monitor.name for monitor in stage.monitors),
+            stage.topic.id,
+            stage.topic.partitions,
+            feeds_shuffle=stage is layout.source and bool(layout.shuffles),
+        )
+
+    @cached_property
+    def config(self) -> Config:
+        return parse(msgspec.json.decode(self.settings))
+
+    def placed(self) -> dict[str, Monitor]:
+        return {each.name: each for each in self.config.monitors if each.name in self.monitors}
+
+
+class Progress(msgspec.Struct):
+    """What has happened since the snapshot. With the records, it is enough to replay that."""
+
+    offset: int  # of the next record
+    snapshot: bytes = b""  # the manifest's digest; empty while a new one must be written first
+    records: int = 0
+    advances: list[tuple[int, int]] = []  # at this offset, the wall clock moved time to this
+    newest: int = EARLY  # the time of the latest events
+    quiet: int = 0  # for how many microseconds no more have been seen to come
+
+
+@dataclass
+class Outbox:
+    alerts: list[Alert] = field(default_factory=list)
+    dead_letters: list[bytes] = field(default_factory=list)
+    shuffled: list[shuffle.Timed] = field(default_factory=list)
+    mark: shuffle.Mark | None = None
+    tallies: list[Tally] = field(default_factory=list)
+    records: int = 0
+    rejects: Counter[str] = field(default_factory=Counter)
+    timestamps: list[Ints] = field(default_factory=list)
+
+
+class Task:
+    def __init__(
+        self,
+        partition: TopicPartition,
+        setup: Setup,
+        kafka: Kafka,
+        without: Collection[str] = (),
+    ) -> None:
+        self.partition, self.setup, self.kafka = partition, setup, kafka
+        self.monitors = [each for name, each in setup.placed().items() if name not in without]
+        secret = reveal(kafka.state_secret)
+        self.engine = Engine(
+            self.monitors,
+            setup.config.lateness_us,
+            kafka.topic,
+            timed=True,
+            secret=secret.encode() if secret else None,
+            share=1 / setup.partitions,
+        )
+        self.states: dict[str, State] = dict(self.engine.states)
+        self.progress = Progress(0)
+        self.outbox = Outbox()
+        self.changed = False  # since the last commit
+        self.committed = Committed(0)
+        self.stored: set[bytes] = set()  # the digests of its blocks in the state topic
+        self.tally: Callable[[Output], Tally] | None = None  # None while replaying
+
+    @property
+    def label(self) -> str:
+        return f"{self.partition.topic}/{self.partition.partition}"
+
+    @property
+    def unsaved(self) -> bool:
+        return bool(self.progress.records or self.progress.advances)
+
+    def feed(self, records: Records, next_offset: int) -> None:
+        if len(records):
+            self._process(records)
+        self.progress.records += len(records)
+        self.progress.offset = next_offset
+        self.changed = True
+
+    def emit(self, output: Output) -> None:
+        self.outbox.alerts += output.alerts
+        if self.tally:
+            self.outbox.tallies.append(self.tally(output))
+
+    def _process(self, records: Records) -> None:
+        raise NotImplementedError
+
+    def _is_due(self, time: int) -> bool:
+        deadline = self.engine.next_deadline()
+        return deadline is not None and deadline <= time
+
+
+class SourceTask(Task):
+    """A partition of the input."""
+
+    def __init__(
+        self,
+        partition: TopicPartition,
+        setup: Setup,
+        kafka: Kafka,
+        decoder: Decoder,
+        without: Collection[str] = (),
+    ) -> None:
+        super().__init__(partition, setup, kafka, without)
+        self.clock = Clock(setup.config.lateness_us)  # for the shuffle
+        self.states[SHUFFLE_STATE] = self.clock.state
+        self.watch: RejectWatch | None = None
+        self._decoder = decoder
+        self._heard = False
+
+    def _process(self, records: Records) -> None:
+        decoded = self._decoder.decode(records)
+        batch, rejects, outbox = decoded.batch, decoded.rejects, self.outbox
+        outbox.records += len(records)
+        outbox.timestamps.append(records.timestamps[::LATENCY_SAMPLING].copy())
+        if len(rejects):
+            outbox.rejects.update(rejects.reasons)
+            outbox.dead_letters += dead_letters(self.kafka, records, rejects)
+        if self.watch:
+            self.watch.note(records, decoded)
+        if not len(batch):
+            return
+        output = self.engine.process(batch)
+        if self.setup.feeds_shuffle:
+            moments = self.clock.read(batch.times)
+            outbox.shuffled.append(shuffle.Timed(batch, moments.clock, moments.heard))
+            self._mark(shuffle.ACTIVE)
+            for monitor in self.setup.config.monitors:
+                output.counts.setdefault(monitor.name, Counter(stray=self.clock.strays))
+        self.emit(output)
+        # The clock may have been moved on beyond these events, and must not run away from them.
+        now = self.engine.now
+        self.progress.newest = EARLY if now is None else min(now, int(batch.times.max()))
+        self.progress.quiet, self._heard = 0, True
+
+    def idle(self, seconds: float) -> None:
+        """Let time pass. The caller has just seen that no record is waiting."""
+        progress, heard, self._heard = self.progress, self._heard, False
+        if heard:
+            return
+        progress.quiet += round(seconds * 1e6)
+        if (quiet := progress.quiet - GRACE_US) < 0:
+            return
+        self._mark(quiet)
+        if self._is_due(time := progress.newest + quiet):
+            progress.advances.append((progress.offset, time))
+            self.emit(self.engine.advance(time))
+            self.changed = True
+
+    def ended(self) -> None:
+        """Stop holding back the other sources, but move no clock."""
+        self._mark(0)
+
+    def _mark(self, quiet: int) -> None:
+        if self.setup.feeds_shuffle:
+            self.outbox.mark = shuffle.Mark(self.partition.partition, self.clock.time, quiet)
+            self.changed = True
+
+
+class ShuffleTask(Task):
+    """A partition of a shuffle topic. Time comes with its records, so it needs no wall clock."""
+
+    def __init__(
+        self, partition: TopicPartition, setup: Setup, kafka: Kafka, without: Collection[str] = ()
+    ) -> None:
+        super().__init__(partition, setup, kafka, without)
+        self._watermarks = shuffle.Watermarks()
+        self.states[SHUFFLE_STATE] = self._watermarks.state
+
+    def _process(self, records: Records) -> None:
+        for row in range(len(records)):
+            block, events = shuffle.decode(records.value(row), self.monitors)
+            reached = self._watermarks.hear(block.sources, block.marks)
+            if len(events.batch):
+                watermarks = np.minimum(events.clock, reached)
+                self.emit(self.engine.process(events.batch, watermarks, events.heard))
+            if reached > EARLY and (self.engine.now is None or self._is_due(reached)):
+                self.emit(self.engine.advance(reached))
+
+
+class Tasks:
+    """Makes tasks. Those with the same settings share a decoder, and so its cache of schemas."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._kafka = layout.kafka
+        self._decoders: dict[bytes, Decoder] = {}
+        self.setups = {topic: Setup.of(layout, topic) for topic in layout.stages}
+
+    def decoder(self, setup: Setup) -> Decoder:
+        if setup.settings not in self._decoders:
+            config = msgspec.structs.replace(setup.config, kafka=self._kafka)
+            self._decoders[setup.settings] = Decoder(config)
+        return self._decoders[setup.settings]
+
+    def make(
+        self, partition: TopicPartition, setup: Setup | None = None, without: Collection[str] = ()
+    ) -> Task:
+        setup = setup or self.setups[partition.topic]
+        if partition.topic == self._kafka.topic:
+            return SourceTask(partition, setup, self._kafka, self.decoder(setup), without)
+        return ShuffleTask(partition, setup, self._kafka, without)

@@ -1,0 +1,208 @@
+"""The topics of a configuration: which there are, creating them, and where they begin and end."""
+
+import logging
+import re
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
+from xxhash import xxh32_hexdigest
+
+from stream_detect.config import Config, Monitor
+from stream_detect.config.kafka import Kafka
+from stream_detect.errors import UserError
+from stream_detect.kafka import clients
+from stream_detect.wording import suggestion
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_MS = 10_000
+STATE_TOPIC_SETTINGS = {
+    "cleanup.policy": "compact",
+    # A restore reads all that is not yet compacted, so keep that part small.
+    "segment.bytes": str(64 << 20),
+    "segment.ms": "600000",
+    "min.cleanable.dirty.ratio": "0.3",
+    "delete.retention.ms": "3600000",
+}
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    id: str | None  # brokers before 2.8 have none
+    partitions: int
+
+    def all(self) -> list[TopicPartition]:
+        return [TopicPartition(self.name, number) for number in range(self.partitions)]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A topic that workers consume, and the monitors that run on its partitions."""
+
+    topic: Topic
+    monitors: list[Monitor]
+
+
+@dataclass(frozen=True)
+class Layout:
+    config: Config
+    source: Stage
+    shuffles: list[Stage]
+    state: Topic
+
+    @property
+    def kafka(self) -> Kafka:
+        return settings_of(self.config)
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        return {stage.topic.name: stage for stage in (self.source, *self.shuffles)}
+
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        return [each for stage in self.stages.values() for each in stage.topic.all()]
+
+    def state_partition(self, partition: TopicPartition) -> TopicPartition:
+        return TopicPartition(self.state.name, partition.partition % self.state.partitions)
+
+
+def settings_of(config: Config) -> Kafka:
+    if config.kafka is None:
+        raise UserError("the configuration has no `kafka` section: add one with the `topic`")
+    return config.kafka
+
+
+def dead_letter_topic(config: Config) -> str:
+    return settings_of(config).dead_letters or f"{config.name}.dead-letters"
+
+
+def state_topic(config: Config) -> str:
+    return f"{config.name}.state"
+
+
+def placement(config: Config, partitions: int) -> dict[str, list[Monitor]]:
+    """Monitors by their topic: the input if it keeps their keys together, else a shuffle."""
+    kafka = settings_of(config)
+    placed: dict[str, list[Monitor]] = {kafka.topic: []}
+    for monitor in config.monitors:
+        key = sorted(monitor.key_fields)
+        if partitions == 1 or (kafka.partition_key and set(kafka.partition_key) <= set(key)):
+            topic = kafka.topic
+        else:
+            readable = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(key)).strip("-")[:60] or "all"
+            topic = f"{config.name}.shuffle.{readable}-{xxh32_hexdigest(repr(key).encode())}"
+        placed.setdefault(topic, []).append(monitor)
+    return placed
+
+
+class Cluster:
+    """What the service asks of the cluster besides records."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._kafka = config, settings_of(config)
+        self.admin: KafkaAdminClient = clients.admin(self._kafka)
+
+    def close(self) -> None:
+        self.admin.close()
+
+    def layout(self, create: bool = True) -> Layout:
+        source = self.describe(self._kafka.topic)
+        if source is None:
+            names = [name for name in self.admin.list_topics() if not name.startswith("__")]
+            hint = suggestion(self._kafka.topic, names) if names else "The cluster has no topics."
+            raise UserError(f"topic {self._kafka.topic} does not exist. {hint}")
+        placed = placement(self._config, source.partitions)
+        local, shuffles = placed.pop(source.name), []
+        if create:
+            self._obtain(self._kafka.alert_topic, 1, {}, create)
+            self._obtain(dead_letter_topic(self._config), 1, {}, create)
+        for name, monitors in placed.items():
+            partitions = source.partitions if monitors[0].key_fields else 1
+            topic = self._obtain(name, partitions, {"cleanup.policy": "delete"}, create)
+            shuffles.append(Stage(topic, monitors))
+        name = state_topic(self._config)
+        state = self._obtain(name, source.partitions, STATE_TOPIC_SETTINGS, create)
+        self._require_compaction(name)
+        return Layout(self._config, Stage(source, local), shuffles, state)
+
+    def describe(self, name: str) -> Topic | None:
+        [found] = self.admin.describe_topics([name])
+        error = errors.for_code(found["error_code"])
+        if error is errors.UnknownTopicOrPartitionError:
+            return None
+        if error is not errors.NoError:
+            raise error(name)
+        return Topic(name, found.get("topic_id"), len(found["partitions"]))
+
+    def beginnings(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        return self._offsets(partitions, OffsetSpec.EARLIEST, "read_uncommitted")
+
+    def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """Past all that is written, also by transactions that are still open."""
+        return self._offsets(partitions, OffsetSpec.LATEST, "read_uncommitted")
+
+    def stable_ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """Up to the first transaction that is still open."""
+        return self._offsets(partitions, OffsetSpec.LATEST, "read_committed")
+
+    def _offsets(
+        self, partitions: Iterable[TopicPartition], spec: OffsetSpec, isolation: Any
+    ) -> dict[TopicPartition, int]:
+        if not (wanted := dict.fromkeys(partitions, spec)):
+            return {}
+        found = self.admin.list_partition_offsets(wanted, isolation, TIMEOUT_MS)
+        return {partition: found[partition].offset for partition in wanted}
+
+    def _obtain(self, name: str, partitions: int, settings: dict[str, str], create: bool) -> Topic:
+        if topic := self.describe(name):
+            return topic
+        if not create:
+            raise UserError(f"{self._config.name} has stored nothing yet: there is no topic {name}")
+        self._create(name, partitions, settings)
+        self.admin.wait_for_topics([name])
+        if topic := self.describe(name):
+            return topic
+        raise errors.UnknownTopicOrPartitionError(name)
+
+    def _create(self, name: str, partitions: int, settings: dict[str, str]) -> None:
+        if self._is_minimal:
+            with closing(clients.producer(self._kafka, allow_auto_create_topics=True)) as producer:
+                producer.partitions_for(name)
+            return
+        try:
+            self.admin.create_topics({name: {"num_partitions": partitions, "configs": settings}})
+        except errors.TopicAlreadyExistsError:
+            return  # another worker was first
+        except errors.BrokerResponseError as error:
+            if isinstance(error, errors.RetriableError):
+                raise
+            options = "".join(f" --config {key}={value}" for key, value in settings.items())
+            raise UserError(
+                f"topic {name} is missing, and creating it failed with {type(error).__name__}. "
+                f"Have it created:\n  kafka-topics.sh --bootstrap-server {self._kafka.servers[0]} "
+                f"--create --topic {name} --partitions {partitions}{options}"
+            ) from None
+        log.info("Created topic %s", name)
+
+    def _require_compaction(self, name: str) -> None:
+        if self._is_minimal:
+            return
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, {"cleanup.policy": ""})
+        described = self.admin.describe_configs([resource], config_filter="all")
+        policy = described["topic"][name].get("cleanup.policy", {}).get("value", "compact")
+        if policy != "compact":
+            raise UserError(
+                f"topic {name} has cleanup.policy={policy}, so Kafka would delete the models. "
+                f"Mend it:\n  kafka-configs.sh --bootstrap-server {self._kafka.servers[0]} "
+                f"--alter --topic {name} --add-config cleanup.policy=compact"
+            )
+
+    @property
+    def _is_minimal(self) -> bool:
+        """The demo's embedded broker speaks an old protocol, and creates topics only on use."""
+        return tuple(self._kafka.client.get("api_version") or (2, 4)) < (2, 4)

@@ -1,0 +1,143 @@
+"""Writing output, state and offsets as one transaction."""
+
+import os
+import socket
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.structs import ConsumerGroupMetadata
+
+from stream_detect.engine.alerts import headers
+from stream_detect.kafka import clients, shuffle, store
+from stream_detect.kafka.group import SIGNATURE, Committed
+from stream_detect.kafka.task import Outbox, Task
+from stream_detect.kafka.topics import Layout, dead_letter_topic
+
+ABORT_SECONDS = 2
+
+
+class Message(NamedTuple):
+    """In the order of `KafkaProducer.send`."""
+
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    headers: list[tuple[str, bytes]] | None = None
+    partition: int | None = None
+
+
+class Transactions:
+    """After any error, close it and drop its tasks: their state is ahead of what is committed."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        worker = layout.kafka.worker_id or f"{socket.gethostname()}-{os.getpid()}"
+        self._producer = clients.producer(
+            layout.kafka,
+            transactional_id=f"{layout.config.name}.{worker}",
+            linger_ms=1000,  # each transaction flushes, so this only fills its batches
+        )
+        self._patience = self._producer.config["transaction_timeout_ms"] / 1000 + 5
+        self._stamps = (f"{SIGNATURE} {run} {n}" for run in [uuid.uuid4().hex] for n in count())
+        self._open = False
+        try:
+            _within(self._patience, self._producer.init_transactions)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._open:  # left open, it would stall every reader until it times out
+            with suppress(KafkaError):
+                _within(ABORT_SECONDS, self._producer.abort_transaction)
+        with suppress(KafkaError):
+            self._producer.close(timeout=0)
+
+    def commit(
+        self,
+        member: ConsumerGroupMetadata,
+        tasks: Iterable[Task],
+        upload: store.Upload | None = None,
+    ) -> list[Outbox]:
+        """Commit the tasks' work and the next part of a snapshot. Returns what was sent."""
+        messages = list(self.state(upload.task.partition, upload.next_entries())) if upload else []
+        ready = [task for task in tasks if task.changed and task.progress.snapshot]
+        outboxes, stamp = [task.outbox for task in ready], next(self._stamps)
+        messages += self.output(outboxes)
+        for task in ready:
+            messages += self.state(task.partition, [store.progress_entry(task)])
+            task.committed = Committed(task.progress.offset, stamp)
+            task.outbox, task.changed = Outbox(), False
+        # Offsets are the only fence against a former owner, so blocks alone carry one too.
+        touched = [*ready, upload.task] if upload else ready
+        if touched:
+            self.write(member, messages, {task.partition: task.committed for task in touched})
+        return outboxes
+
+    def state(self, owner: TopicPartition, entries: Iterable[store.Entry]) -> Iterator[Message]:
+        topic, partition = self._layout.state_partition(owner)
+        return (Message(topic, value, key, None, partition) for key, value in entries)
+
+    def write(
+        self,
+        member: ConsumerGroupMetadata,
+        messages: Sequence[Message],
+        offsets: Mapping[TopicPartition, Committed],
+    ) -> None:
+        def transact() -> None:
+            producer = self._producer
+            producer.begin_transaction()
+            sent = [producer.send(*message) for message in messages]
+            producer.flush(self._patience)
+            for future in sent:  # the commit itself may succeed although a send has failed
+                future.get(0)
+            reached = {each: OffsetAndMetadata(*offset, -1) for each, offset in offsets.items()}
+            producer.send_offsets_to_transaction(reached, member)
+            producer.commit_transaction()
+
+        self._open = True
+        _within(self._patience, transact)
+        self._open = False
+
+    def output(self, outboxes: Sequence[Outbox]) -> Iterator[Message]:
+        layout, encode = self._layout, msgspec.json.encode
+        alerts, dead_letters = layout.kafka.alert_topic, dead_letter_topic(layout.config)
+        for outbox in outboxes:
+            for alert in outbox.alerts:
+                yield Message(alerts, encode(alert), alert["key"].encode(), headers(alert))
+            for letter in outbox.dead_letters:
+                yield Message(dead_letters, letter)
+        if marks := [outbox.mark for outbox in outboxes if outbox.mark]:
+            events = [part for outbox in outboxes for part in outbox.shuffled]
+            sources = layout.source.topic.partitions
+            for stage in layout.shuffles:
+                topic = stage.topic
+                blocks = shuffle.route(events, marks, sources, stage.monitors, topic.partitions)
+                for partition, block in blocks:
+                    yield Message(topic.name, block, None, None, partition)
+
+
+def _within(seconds: float, action: Callable[[], None]) -> None:
+    """The watchdog: kafka-python's transactional calls can wait for ever."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            action()
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="transaction", daemon=True).start()
+    try:
+        outcome.result(seconds)
+    except TimeoutError:
+        raise KafkaTimeoutError(f"a transaction got no answer in {seconds:.0f} s") from None

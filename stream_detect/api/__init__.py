@@ -67,8 +67,10 @@ def scan(
             alerts += step.output.alerts
             for name, pieces in scores.items():
                 pieces.append(step.scores(name))
-            for listener in filter(None, (labels, best)):
-                listener.add(step)
+            if labels:
+                labels.add(step)
+            if best:
+                best.add(step)
     joined = {name: np.concatenate(pieces) for name, pieces in scores.items()}
     found, metrics = best.alerts if best else [], labels.metrics() if labels else {}
     return Result(alerts, run.rows, dict(run.rejects), joined, found, metrics)

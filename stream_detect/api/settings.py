@@ -10,7 +10,7 @@ import msgspec
 
 from stream_detect.config import Config, Monitor, load, parse
 from stream_detect.errors import UserError
-from stream_detect.events.roles import profiles
+from stream_detect.events.roles import as_feature, profiles
 from stream_detect.events.source import Source
 from stream_detect.wording import listing, suggestion
 
@@ -57,7 +57,7 @@ def _plain(config: ConfigSource, chosen: str | None) -> dict[str, Any]:
     return plain
 
 
-def _numeric_fields(source: Source, taken: list[str]) -> list[str]:
+def _numeric_fields(source: Source, taken: list[str]) -> list[Any]:
     if lacking := source.lacking(taken):
         raise UserError(source.no_such_field(lacking[0]))
     found = [each for each in profiles(source.sample()) if each.path not in taken]
@@ -77,7 +77,7 @@ def _numeric_fields(source: Source, taken: list[str]) -> list[str]:
     ]
     left_out = f". Left out: {listing(others)}" if others else ""
     log.info("Features: %s%s", listing(features), left_out)
-    return features
+    return [as_feature(path) for path in features]
 
 
 def _look_like_values(names: list[str]) -> bool:

@@ -1,13 +1,14 @@
 """`stream-detect scan`."""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
 from stream_detect.cli.output import log_plainly
 
-FIELDS = "A,B"
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def names(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
@@ -16,8 +17,8 @@ def names(context: click.Context, option: click.Parameter, texts: tuple[str, ...
     return [part for part in parts if part] or None
 
 
-def listed(name: str, text: str) -> Any:
-    return click.option(name, metavar=FIELDS, multiple=True, callback=names, help=text)
+def listed(name: str, text: str) -> Callable[[Command], Command]:
+    return click.option(name, metavar="A,B", multiple=True, callback=names, help=text)
 
 
 @click.command()

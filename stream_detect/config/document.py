@@ -25,14 +25,21 @@ def read(path: Path, without: tuple[str, ...] = ()) -> Any:
             content = file.read(LARGEST_FILE + 1)
         if len(content) > LARGEST_FILE:
             raise UserError("a configuration may be at most 1 MiB")
-        root = yaml.compose(_shield_variables(content.decode("utf-8-sig")), yaml.SafeLoader)
+        return parse(content.decode("utf-8-sig"), without)
+    except OSError as error:
+        raise UserError(error.strerror) from None
+    except UnicodeDecodeError:
+        raise UserError("not UTF-8 text; save the file as UTF-8") from None
+
+
+def parse(text: str, without: tuple[str, ...] = ()) -> Any:
+    try:
+        root = yaml.compose(_shield_variables(text), yaml.SafeLoader)
         if isinstance(root, yaml.MappingNode):
             root.value = [(key, value) for key, value in root.value if key.value not in without]
         return None if root is None else _Unfolder().unfold(root)
-    except OSError as error:
-        raise UserError(error.strerror) from None
-    except (UnicodeDecodeError, yaml.reader.ReaderError):
-        raise UserError("not UTF-8 text; save the file as UTF-8") from None
+    except yaml.reader.ReaderError:
+        raise UserError("holds a control character; save it as plain UTF-8 text") from None
     except RecursionError:
         raise UserError("nested too deeply, or an alias refers to itself") from None
     except yaml.MarkedYAMLError as error:

@@ -71,7 +71,7 @@ def find_cells(
                     start, stop = start << 8 | number, second
                     kind = kind if number <= LONGEST_DECIMAL else NULL
                 if kind == FLOAT and number == 4:
-                    start = np.float64(np.uint32(start).view(np.float32)).view(np.int64)
+                    start = int(np.float64(np.uint32(start).view(np.float32)).view(np.int64))
             elif operation == ENUM or operation == UNION:  # noqa: SIM109
                 if not 0 <= number < first:
                     reason = MALFORMED

@@ -13,6 +13,7 @@ from stream_detect.events.cells import END, KIND, NULL, START, TEXT, Cells
 from stream_detect.events.columns import Columns, Decoded
 from stream_detect.events.envelope import header_spans
 from stream_detect.events.framing import Schemas, warm_up
+from stream_detect.events.json_format import JsonFormat
 from stream_detect.events.payloads import Payloads
 from stream_detect.events.records import Records
 from stream_detect.events.registry import RegistryClient
@@ -35,31 +36,32 @@ class Decoder:
     def __init__(self, config: Config) -> None:
         self.columns = Columns(config.fields)
         self._config = config
-        self._paths = paths = config.fields.paths
-        self._fields = RecordFields(config.kafka, paths)
+        self._fields = RecordFields(config.kafka, config.fields.paths)
         self._decoded = 0
         self._reported: set[tuple[str, str]] = set()
 
     def decode(self, records: Records) -> Decoded:
+        decoded = self.decode_quietly(records)
+        self._decoded += len(records)
+        self._report(records)
+        return decoded
+
+    def decode_quietly(self, records: Records) -> Decoded:
         times = None
         if self._config.time is None:
             known = (records.timestamps >= 0) & (records.timestamps <= LATEST // 1000)
             times = np.where(known, records.timestamps * 1000, NO_TIME)
         cells = self._fields.cells(records)
-        decoded = self.columns.read(cells, records.offsets, records.partition, times)
-        self._decoded += len(records)
-        self._report(records)
-        return decoded
+        return self.columns.read(cells, records.offsets, records.partition, times)
 
     def warm_up(self) -> None:
         """Compile now what records will need, so that it does not hold up a consumer group."""
         kafka = self._config.kafka
         if kafka and kafka.registry:
             warm_up(kafka.format)
-        escaped = b'{"%s": "\\t"}' % self._paths[0].encode() if self._paths else b"{}"
-        records = Records.of([escaped])
-        cells = self._fields.cells(records)
-        Columns(self.columns.fields).read(cells, records.offsets)
+        records = Records.of([b'{"escaped": "\\t"}'])
+        JsonFormat(["escaped"]).cells(records.data, records.starts, records.ends)
+        Columns(self.columns.fields).read(self._fields.cells(records), records.offsets)
 
     def fields_found(self, records: Records) -> list[str]:
         sample = self._fields.sample(records.take(slice(SAMPLED)))

@@ -42,6 +42,7 @@ class Frame(Source):
         # With nothing to read, as when only counting, any column gives the number of rows.
         chosen = [self._columns[path].alias(path) for path in paths] or [pl.first()]
         wanted = self._frame.select(chosen)
+        parts: Iterator[pl.DataFrame]
         if isinstance(wanted, pl.LazyFrame):
             parts = iter(wanted.collect_batches(chunk_size=ROWS_AT_ONCE))
         else:

@@ -124,7 +124,7 @@ def _store(
     elif reading == ZIGZAG:
         value = (value >> 1 & 2**63 - 1) ^ -(value & 1)
     elif reading == SINGLE:
-        kind, value = FLOAT, np.float64(np.uint32(value).view(np.float32)).view(np.int64)
+        kind, value = FLOAT, int(np.float64(np.uint32(value).view(np.float32)).view(np.int64))
     elif reading == UNSIGNED_64 and value < 0:
         kind, end = ESCAPED, UNSIGNED
     cell[KIND], cell[START], cell[END] = kind, value, end

@@ -51,6 +51,12 @@ def profiles(sample: list[dict[str, Any]]) -> list[Profile]:
     return [Profile(path, _role(path, values), values) for path, values in columns.items()]
 
 
+def as_feature(path: str) -> str | dict[str, str]:
+    """A field as an item of `features`, where a name such as `max(t)` would be an expression."""
+    is_call = re.fullmatch(r"(count|sum|mean|median|min|max|distinct|rate|p[\d.]+)\(.+\)", path)
+    return {path: f'"{path}"'} if is_call or path == "time_since_last" else path
+
+
 def _words(path: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path.rpartition(".")[2])
     return re.findall(r"[^\W_]+", spaced.lower())

@@ -15,7 +15,7 @@ def decoder(numbers=(), texts=(), key=None, kafka=None, **top):
 
 
 def outcomes(decoder, values, **envelope):
-    """For each record, the reason for its rejection, or its fields with None for what is missing."""
+    """For each record, why it was rejected, or its fields with None for what is missing."""
     decoded = decoder.decode(Records.of(values, **envelope))
     found = dict(zip(decoded.rejects.rows.tolist(), decoded.rejects.reasons, strict=True))
     found |= dict(zip(decoded.batch.offsets.tolist(), events_of(decoded.batch), strict=True))

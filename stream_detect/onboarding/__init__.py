@@ -1,0 +1,1 @@
+"""From an unknown topic or file to a working configuration: `init` and `check`."""

@@ -1,0 +1,174 @@
+"""Tries a configuration on a sample, and writes nothing anywhere."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+import numpy as np
+from kafka.errors import KafkaError
+
+from stream_detect.config import Config
+from stream_detect.config.kafka import Kafka, reveal
+from stream_detect.engine import Engine
+from stream_detect.engine.alerts import iso
+from stream_detect.errors import UserError
+from stream_detect.events.batch import NO_TIME, Batch, concat
+from stream_detect.events.columns import Columns, Decoded
+from stream_detect.events.decoder import Decoder, RecordFields
+from stream_detect.events.files import open_file
+from stream_detect.events.records import Records
+from stream_detect.events.registry import RegistryClient
+from stream_detect.events.rejects import EXPLANATIONS
+from stream_detect.events.texts import read_texts
+from stream_detect.kafka.topics import Cluster, dead_letter_topic, placement, state_topic
+from stream_detect.onboarding.proposal import straddlers
+from stream_detect.onboarding.sampling import SAMPLE_RECORDS, input_topic, newest_records, refusal
+from stream_detect.wording import listing, printable, suggestion
+
+SHOWN_EVENTS = 5
+WIDEST_CELL = 28
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "problem", ""]  # the last is a line of a table
+    text: str
+
+
+def findings(config: Config, file: str | None) -> Iterator[Finding]:
+    """With a file, its rows are the sample and Kafka is left alone."""
+    kafka = None if file else config.kafka
+    secret = reveal(kafka.state_secret) if kafka else None
+    timed = config.time is not None or not file
+    Engine(config.monitors, config.lateness_us, timed=timed, secret=(secret or "").encode() or None)
+    yield Finding("ok", f"settings are valid: {listing(each.name for each in config.monitors)}")
+    try:
+        if file:
+            yield from _of_file(config, file)
+        elif kafka:
+            yield from _of_topic(config, kafka)
+        else:
+            yield Finding(
+                "note", "there is no `kafka` section; to try a file, name it after CONFIG"
+            )
+    except KafkaError as error:
+        yield Finding("problem", str(refusal(error)))
+    except UserError as error:
+        yield Finding("problem", str(error))
+
+
+def _of_file(config: Config, path: str) -> Iterator[Finding]:
+    with open_file(path) as source:
+        columns, parts = source.columns(config.fields), []
+        for decoded in source.read(columns):
+            parts.append(decoded)
+            if sum(len(each.batch) + len(each.rejects) for each in parts) >= SAMPLE_RECORDS:
+                break
+        yield from _of_sample(columns, parts, source.paths())
+
+
+def _of_topic(config: Config, kafka: Kafka) -> Iterator[Finding]:
+    with closing(Cluster(config)) as cluster:
+        yield Finding("ok", f"connected to {', '.join(kafka.servers)}")
+        topic = input_topic(cluster, kafka.topic)
+        yield Finding(
+            "ok",
+            f"topic {topic.name} has {topic.partitions} partition{'s' * (topic.partitions > 1)}",
+        )
+        shuffles = placement(config, topic.partitions)
+        del shuffles[topic.name]
+        for monitors in shuffles.values():
+            names = listing(monitor.name for monitor in monitors)
+            yield Finding("note", f"{names}: events are shuffled, as the key is not `keyed_by`")
+        outputs = [kafka.alert_topic, dead_letter_topic(config), state_topic(config), *shuffles]
+        if missing := [name for name in outputs if cluster.describe(name) is None]:
+            yield Finding("note", f"run will create {listing(missing)}")
+        fetches = newest_records(cluster, kafka, topic)
+    if kafka.registry:
+        RegistryClient(kafka.registry).check()
+        yield Finding("ok", f"the Schema Registry at {kafka.registry.url} answers")
+    decoder = Decoder(config)
+    parts = [decoder.decode_quietly(records) for records in fetches]
+    found = dict.fromkeys(path for records in fetches for path in decoder.fields_found(records))
+    yield from _of_sample(decoder.columns, parts, list(found))
+    if fetches and not found and not kafka.registry:
+        yield Finding("note", "if the records are Avro or Protobuf, set `format` and `registry`")
+    if fetches and kafka.partition_key and topic.partitions > 1:
+        yield _of_partitioning(kafka, fetches, list(found))
+
+
+def _of_partitioning(kafka: Kafka, fetches: list[Records], found: list[str]) -> Finding:
+    fields, named = RecordFields(kafka, kafka.partition_key), listing(kafka.partition_key)
+    keys, partitions = [], []
+    for records in fetches:
+        cells = fields.cells(records)
+        hashes = np.array(
+            [read_texts(cells, at).hashes for at in range(len(kafka.partition_key))]
+        ).T
+        present = hashes[(cells.reasons == 0) & hashes.all(axis=1)].tolist()
+        keys += [tuple(key) for key in present]
+        partitions += [records.partition] * len(present)
+    if not keys:
+        hint = suggestion(kafka.partition_key[0], found)
+        return Finding("problem", f"keyed_by: no sampled record has {named}. {hint}")
+    if count := straddlers(keys, partitions):
+        return Finding(
+            "problem",
+            f"keyed_by is wrong: {count:,} values of {named} are in several partitions, "
+            "which would split their models. Remove it",
+        )
+    return Finding("ok", f"each sampled {named} stays in one partition")
+
+
+def _of_sample(columns: Columns, parts: list[Decoded], found: list[str]) -> Iterator[Finding]:
+    if not parts:
+        yield Finding("note", "there are no records yet, so the fields were not tried")
+        return
+    batch = concat([part.batch for part in parts])
+    rejects = Counter(reason for part in parts for reason in part.rejects.reasons)
+    total = len(batch) + rejects.total()
+    level: Literal["ok", "problem"] = "ok" if len(batch) > total / 2 else "problem"
+    yield Finding(level, f"{len(batch):,} of {total:,} sampled records are usable")
+    for reason, count in rejects.most_common():
+        example = columns.bad_time and reason == "bad_time" and f", such as {columns.bad_time[1]!r}"
+        yield Finding(
+            "note", f"{count:,} rejected, {reason}: {EXPLANATIONS[reason]}{example or ''}"
+        )
+    for path in columns.fields.paths if found else ():
+        if path in columns.unseen:
+            yield Finding("problem", f"no sampled record has {path!r}. {suggestion(path, found)}")
+        elif len(batch):
+            yield from _of_field(columns, batch, path)
+    if len(batch):
+        yield from _table(batch.take(slice(-SHOWN_EVENTS, None)))
+
+
+def _of_field(columns: Columns, batch: Batch, path: str) -> Iterator[Finding]:
+    missing = 0.0
+    if path in batch.numbers:
+        missing = float(np.isnan(batch.numbers[path]).mean())
+    elif path in batch.texts:
+        missing = float((batch.texts[path].hashes == 0).mean())
+    if path in columns.unread:
+        text = f"{path} holds text that is no number, such as {columns.unread[path][1]!r}"
+        yield Finding("problem" if missing == 1 else "note", text)
+    elif missing:
+        yield Finding("note", f"{path} is missing from {missing:.1%} of the events")
+
+
+def _table(batch: Batch) -> Iterator[Finding]:
+    rows = range(len(batch))
+    times = [["time", *(str(iso(time)) for time in batch.times.tolist())]] * int(
+        batch.times[0] != NO_TIME
+    )
+    texts = [[path, *(texts[row] or "" for row in rows)] for path, texts in batch.texts.items()]
+    numbers = [
+        [path, *(f"{each:.8g}" for each in values)] for path, values in batch.numbers.items()
+    ]
+    columns = [[printable(cell)[:WIDEST_CELL] for cell in each] for each in times + texts + numbers]
+    yield Finding("ok", "the last events, as parsed:")
+    for cells in zip(*columns, strict=True):
+        padded = (
+            cell.ljust(max(map(len, each))) for cell, each in zip(cells, columns, strict=True)
+        )
+        yield Finding("", "  ".join(padded).rstrip())

@@ -140,8 +140,9 @@ class Alerts:
         reason: str,
     ) -> None:
         firing = self._silence(slot, heard, partition, offset, iso(heard))
-        alert = _ended(firing, time, reason, time - heard)
-        alert["summary"] = f"{ENDINGS[reason]} after {spell_duration(time - heard)} of silence"
+        length = max(time - heard, 0)
+        alert = _ended(firing, time, reason, length)
+        alert["summary"] = f"{ENDINGS[reason]} after {spell_duration(length)} of silence"
         self.add(position, time, slot, alert)
 
     def _silence(

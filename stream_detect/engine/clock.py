@@ -71,7 +71,7 @@ class Clock:
         return moments
 
     def follow(self, times: Ints, watermarks: Ints) -> Moments:
-        """Take stream time from a caller that knows it better than the events do."""
+        """Take stream time from a caller that knows it better, and vouches for these times."""
         clock = np.maximum.accumulate(np.maximum(watermarks, self.time))
         self.advance(int(clock[-1]))
         return Moments(clock, np.maximum(clock, times), clock)

@@ -53,8 +53,14 @@ class Engine:
         """Stream time; None until events have set it."""
         return self._clock.now
 
-    def process(self, batch: Batch, watermarks: Ints | None = None) -> Output:
-        """Score and learn these events. `watermarks`, if given, is stream time at each."""
+    def process(
+        self, batch: Batch, watermarks: Ints | None = None, heard: Ints | None = None
+    ) -> Output:
+        """Score and learn these events.
+
+        A caller that merges several sources gives `watermarks`, the stream time at each event,
+        and `heard`, what the clock of the event's own source made of its time.
+        """
         if not len(batch):
             return self._collect()
         # A read-only column would make kernels compile a second time.
@@ -66,7 +72,7 @@ class Engine:
         elif watermarks is None:
             moments = self._clock.read(batch.times)
         else:
-            moments = self._clock.follow(batch.times, watermarks)
+            moments = self._clock.follow(batch.times if heard is None else heard, watermarks)
         for flow in self._flows.values():
             flow.process(batch, moments)
         return self._collect(self._clock.strays)
@@ -110,8 +116,8 @@ class Engine:
         """What is known of a key, by its name in alerts; None if nothing is."""
         return self._flow(monitor).describe(key)
 
-    def forget(self, monitor: str, key: str) -> Output | None:
-        """Drop a key, and resolve its incidents. None if there is no such key."""
+    def forget(self, monitor: str, key: str | None) -> Output | None:
+        """Drop a key, or all for None, and resolve their incidents. None if the key is unknown."""
         return self._collect() if self._flow(monitor).forget(key, self._clock.time) else None
 
     def _flow(self, monitor: str) -> Flow:

@@ -164,10 +164,12 @@ class Flow:
         stages = (self._windows, self._judge)
         return sum((each.bytes(slots) for each in stages if each), self._keys.bytes(slots))
 
-    def forget(self, key: str, now: int) -> bool:
-        slots = self._keys.named(key)
+    def forget(self, key: str | None, now: int) -> bool:
+        slots = self._keys.index.live() if key is None else self._keys.named(key)
         self._retire(slots, 0, now, "forgotten")
-        return bool(len(slots))
+        if key is None:
+            self._silence.forget_stream(now)
+        return key is None or bool(len(slots))
 
     def describe(self, key: str) -> dict[str, Any] | None:
         for slot in self._keys.named(key).tolist():

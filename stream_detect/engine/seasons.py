@@ -22,15 +22,19 @@ EVENT_BIN = 15 * MINUTE
 WINDOW_BIN = 5 * MINUTE  # at least; windows come regularly, so they can fill finer bins
 TRIAL_POINTS = 8  # a profile is large, so a key gets one only after this many points
 ROOT_SHIFT = 0.375  # twice the root of a Poisson count plus this has variance 1 (Anscombe)
+# A count's residual is a whole number of steps. The scorer takes one step as ordinary, so a
+# stretch of zeros cannot make the next single event look extreme.
+STEPS_PER_SPREAD = 2
 LEARNING_RATE = 0.2  # the least weight of the latest day or week
 CLIP = 3.5  # spreads; a fault teaches no more than a value this far out
-DORMANT_LEVEL = 2.0  # as a root: a count of about 0.6
+DORMANT_LEVEL, LIVELY_LEVEL = 2.0, 4.0  # as roots: counts of about 0.6 and 3.6
 # A bin's spread leans on that of its tier, the bins with about the same level, and a tier's leans
 # on the key's usual spread.
 TIERS = 16  # doublings of the level
 PRIOR_WEIGHT = 8.0  # values
 POOLED_NEEDED = 16.0  # values behind the usual spread before anything is scored
 POOLED_MEMORY = 2000.0
+PEAK_FADING = 0.9998  # per bin
 STILL_SPREAD = 0.005  # of the level, for a value that has always been exactly as expected
 # Outliers in a run, net of ordinary values among them, after which the whole profile moves.
 # It is fewer than the scorer needs to move its baseline, or each would undo the other's move.
@@ -39,8 +43,8 @@ SHIFT_AFTER = 300
 LEVEL, VARIANCE, VALUES, DEGREES = range(4)  # a bin or tier; DEGREES is the evidence for VARIANCE
 # A feature's summary: the visit to the current bin, which is folded in when it ends, and the
 # usual variance over all bins, per unit of `_scale`.
-COUNT, MEAN, SQUARES, POOLED, POOLED_DEGREES, SIZE, VISITS = range(7)
-SHIFT, RUN, RUN_COUNT, RUN_TOTAL = range(7, 11)  # SHIFT is added to every bin's level
+COUNT, MEAN, SQUARES, POOLED, POOLED_DEGREES, SIZE, PEAK, VISITS = range(8)
+SHIFT, RUN, RUN_COUNT, RUN_TOTAL = range(8, 12)  # SHIFT is added to every bin's level
 
 
 class Adjustment(NamedTuple):
@@ -86,8 +90,11 @@ class Seasons:
         levels, spreads = np.full((2, *values.shape), np.nan)
         arrays = (self._table[name] for name in ("bins", "tiers", "summaries", "visiting"))
         _adjust(profiles, bins, values, learn, self._rooted, *arrays, levels, spreads)  # type: ignore[call-arg]
+        spreads[:, self._rooted] /= STEPS_PER_SPREAD
         with np.errstate(over="ignore", invalid="ignore"):
-            return (values - levels) / spreads, Adjustment(levels, spreads, self._rooted)
+            residuals = (values - levels) / spreads
+        residuals[:, self._rooted] = residuals[:, self._rooted].round()
+        return residuals, Adjustment(levels, spreads, self._rooted)
 
     def _profiles(self, slots: Ints) -> Ints:
         admitted = slots[self._keys["season_trial"][slots] > TRIAL_POINTS]
@@ -184,7 +191,7 @@ def _follow_run(summary: Floats, gap: float, spread: float) -> None:
 def _is_dormant(known: Floats, summary: Floats, rooted: bool) -> bool:
     """Whether next to nothing happens in this bin, for a key that is livelier at other times."""
     if rooted:
-        return bool(known[LEVEL] < min(DORMANT_LEVEL, summary[SIZE]))
+        return bool(known[LEVEL] < DORMANT_LEVEL and summary[PEAK] > LIVELY_LEVEL)
     return bool(known[DEGREES] and not known[VARIANCE] and summary[POOLED])
 
 
@@ -234,6 +241,7 @@ def _fold(known: Floats, tiers: Floats, summary: Floats, rooted: bool) -> None:
     known[LEVEL] += shift * max(count / known[VALUES], LEARNING_RATE)
     summary[VISITS] = min(summary[VISITS] + 1, POOLED_MEMORY)
     summary[SIZE] += (abs(known[LEVEL]) - summary[SIZE]) / summary[VISITS]
+    summary[PEAK] = max(known[LEVEL], summary[PEAK] * PEAK_FADING)
     if not degrees:
         return
     variance, weight = squares / degrees, min(degrees, PRIOR_WEIGHT)

@@ -61,6 +61,13 @@ class Silence:
         if stream[ONLY_KEY] - 1 in slots:
             stream[:] = 0
 
+    def forget_stream(self, time: int) -> None:
+        stream = self._state.shared["silence"][0]
+        if stream[SILENT]:
+            heard, partition, offset = stream[HEARD:CLOCK].tolist()
+            self._alerts.silence_ended(0, time, None, heard, partition, offset, "forgotten")
+        stream[:] = 0
+
     def is_silent(self, slot: int) -> bool:
         return bool(self._state.keys["silence"][slot, SILENT])
 

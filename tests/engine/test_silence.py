@@ -76,3 +76,20 @@ def test_old_events_give_the_same_alerts_fed_fast_or_slowly():
     fast = run(batch, window="1m", **SETTINGS)
     slow = feed(engine_of(window="1m", **SETTINGS), batch, range(1, len(batch)))
     assert len(fast.alerts) == 2 and fast.alerts == slow.alerts
+
+
+def test_forgetting_all_keys_resolves_every_silence():
+    engine = engine_of(**SETTINGS)
+    fired = feed(engine, sending(A=range(101), B=range(1001))).alerts
+    fired += engine.advance(at(2000)).alerts
+    resolved = engine.forget("default", None).alerts
+    assert len(fired) == 2 and not engine.gauges()["default"]["incidents"]
+    assert {each["incident"] for each in resolved} == {each["incident"] for each in fired}
+
+
+def test_a_stray_time_that_its_source_refused_does_not_put_off_silence():
+    batch = sending(A=range(101), B=range(1001))
+    true_times = batch.times.copy()
+    batch.times[200] += 10**14
+    (alert,) = engine_of(**SETTINGS).process(batch, true_times, heard=true_times).alerts
+    assert (alert["key"], second_of(alert)) == ("A", 400)

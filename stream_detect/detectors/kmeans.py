@@ -15,6 +15,7 @@ SEEN, DOUBTED = range(2)
 MEMORY = 2048  # events
 MEDIAN_STEP = 0.01
 DOUBTFUL = 1.5  # median distances; at 2 or 3, outliers drew centres to them on most data sets
+MARGIN = 4.0  # a centre is moved elsewhere only to gain this many times what is lost
 BLUR = 0.25  # deviations added to each distance, or the tightest cluster would own the tail
 
 Clusters = Annotated[int, Meta(ge=1, le=256)]
@@ -88,7 +89,8 @@ def _square(one: Singles, other: Singles) -> float:
 def _nearest(centres: Singles, clusters: Singles, point: Singles) -> tuple[int, float]:
     nearest, least = 0, np.inf
     for cluster in range(len(centres)):
-        square = _square(centres[cluster], point) if clusters[cluster, WEIGHT] else np.inf
+        # Written to compile without branches, which would be mispredicted half of the time.
+        square = _square(centres[cluster], point) + (0.0 if clusters[cluster, WEIGHT] else np.inf)
         nearest = cluster if square < least else nearest
         least = min(least, square)
     return nearest, np.sqrt(least) + BLUR
@@ -140,17 +142,18 @@ def _move(centres: Singles, pulls: Singles, clusters: Singles, kept: float, leas
 
 
 @helper
-def _vacate(centres: Singles, clusters: Singles) -> int:
-    """Free the centre that is missed least, and hand its weight to its neighbour."""
-    leaver, heir, least = 0, 0, np.inf
+def _vacate(centres: Singles, clusters: Singles, gain: float, spared: int) -> int:
+    """A free centre; else the one that is missed least, if by less than the gain; else -1."""
+    leaver, heir, least = -1, -1, gain
     for one in range(len(centres)):
         if not clusters[one, WEIGHT]:
             return one
         for other in range(len(centres)):
             loss = clusters[one, WEIGHT] * _square(centres[one], centres[other])
-            if loss < least and other != one:
+            if loss < least and one != other and one != spared:
                 leaver, heir, least = one, other, loss
-    clusters[heir, WEIGHT] += clusters[leaver, WEIGHT]
+    if leaver >= 0:
+        clusters[heir, WEIGHT] += clusters[leaver, WEIGHT]
     return leaver
 
 
@@ -174,21 +177,18 @@ def _company(
 
 
 @helper
-def _step(
+def _retest(
     centres: Singles,
     pulls: Singles,
     clusters: Singles,
     doubtful: Singles,
     arrivals: Ints,
-    seen: int,
-    batch: int,
-    least_share: float,
-    middle: Singles,
-) -> None:
-    """Retest the doubtful points, move the centres, and found a cluster if one has formed."""
-    newest, latest, reach = 0, 0, 0.0
+    since: float,
+) -> tuple[int, float]:
+    """Let doubtful points join or expire. Returns the newest one left, or -1, and its distance."""
+    newest, latest, far = -1, 0, 0.0
     for place in range(len(doubtful)):
-        if seen - arrivals[place] > len(doubtful) / least_share:
+        if arrivals[place] < since:
             arrivals[place] = 0
         if arrivals[place]:
             nearest, distance = _nearest(centres, clusters, doubtful[place])
@@ -196,27 +196,21 @@ def _step(
                 _join(centres[nearest], pulls[nearest], clusters[nearest], doubtful[place])
                 arrivals[place] = 0
             elif arrivals[place] > latest:
-                newest, latest, reach = place, arrivals[place], distance / 2
-    faded = min(0.8 * least_share, 0.4 / len(centres))
-    total = _move(centres, pulls, clusters, 1 - batch / MEMORY, faded)
-    if latest and len(centres) > 1:
-        share, width = _company(doubtful, arrivals, doubtful[newest], reach, seen, middle)
-        if share >= least_share:
-            vacant = _vacate(centres, clusters)
-            _copy(middle, centres[vacant])
-            clusters[vacant, WEIGHT], clusters[vacant, MEDIAN] = share * total, width + BLUR
+                newest, latest, far = place, arrivals[place], distance
+    return newest, far
 
 
 @helper
 def _split(centres: Singles, clusters: Singles, parent: int, point: Singles) -> None:
-    """Put a free centre, if there is one, halfway from a cluster's centre to one of its points."""
-    for vacant in range(len(centres)):
-        if clusters[parent, WEIGHT] and not clusters[vacant, WEIGHT]:
-            clusters[parent, WEIGHT] /= 2
-            _copy(clusters[parent], clusters[vacant])
-            for feature in range(len(point)):
-                centres[vacant, feature] = (centres[parent, feature] + point[feature]) / 2
-            return
+    """Put a spare centre halfway from a cluster's centre to one of its points."""
+    cluster = clusters[parent]
+    gain = cluster[WEIGHT] * (cluster[MEDIAN] - BLUR) ** 2 / len(point) / MARGIN
+    vacant = _vacate(centres, clusters, gain, parent)
+    if vacant >= 0:
+        cluster[WEIGHT] /= 2
+        _copy(cluster, clusters[vacant])
+        for feature in range(len(point)):
+            centres[vacant, feature] = (centres[parent, feature] + point[feature]) / 2
 
 
 @kernel
@@ -262,7 +256,7 @@ def _cluster(
             continue
         counter[SEEN] += 1
         step = max(MEDIAN_STEP, 1 / (cluster[WEIGHT] + cluster[JOINED] + 4))
-        cluster[MEDIAN] *= 1 + step * np.sign(distance - median)
+        cluster[MEDIAN] *= 1 + step * ((distance > median) - (distance < median))
         if distance <= DOUBTFUL * median:
             _join(centres[nearest], all_pulls[model, nearest], cluster, point)
         else:
@@ -270,9 +264,22 @@ def _cluster(
             counter[DOUBTED] += 1
             _copy(point, all_doubtful[model, place])
             all_arrivals[model, place] = counter[SEEN]
-        if counter[SEEN] % batch == 0:
-            pulls, doubtful, arrivals = all_pulls[model], all_doubtful[model], all_arrivals[model]
-            seen = counter[SEEN]
-            _step(centres, pulls, clusters, doubtful, arrivals, seen, batch, least_share, middle)
-            if distance <= median:
-                _split(centres, clusters, nearest, point)
+        seen = counter[SEEN]
+        if seen % batch:
+            continue
+        pulls, doubtful, arrivals = all_pulls[model], all_doubtful[model], all_arrivals[model]
+        since = seen - len(doubtful) / least_share
+        newest, far = _retest(centres, pulls, clusters, doubtful, arrivals, since)
+        # A young model forgets sooner, so that a centre stranded between clusters soon fades.
+        kept = 1 - batch / min(max(seen / 4, 2 * batch), MEMORY)
+        total = _move(centres, pulls, clusters, kept, min(0.8 * least_share, 0.4 / len(centres)))
+        share = width = 0.0
+        if newest >= 0:
+            share, width = _company(doubtful, arrivals, doubtful[newest], far / 2, seen, middle)
+        if share >= least_share:
+            vacant = _vacate(centres, clusters, share * total * far * far / MARGIN, -1)
+            if vacant >= 0:
+                _copy(middle, centres[vacant])
+                clusters[vacant, WEIGHT], clusters[vacant, MEDIAN] = share * total, width + BLUR
+        elif distance <= median and cluster[WEIGHT]:
+            _split(centres, clusters, nearest, point)

@@ -19,8 +19,7 @@ from stream_detect.state import State
 if TYPE_CHECKING:
     from stream_detect.detectors.river_models import Model
 
-MEMORY = 2048  # events
-CLIP = 4.0  # gaps, a gap being the scores' mean distance from their mean
+RECENT, REFIT_EVERY = 256, 32  # scores
 TRIAL_EVENTS = 1024  # fills the windows of river's detectors at their defaults
 SIGNATURE_BYTES = 32
 
@@ -42,7 +41,8 @@ class River(Detector, frozen=True):
         return f"{self!r}@{_river_version()}"
 
     def declare(self, state: State, layout: Layout) -> None:
-        state.models.declare(f"{self.label}.scores", (3,))
+        # A count, the median of recent scores, its gap to their top tenth, and then those scores.
+        state.models.declare(f"{self.label}.scores", (3 + RECENT,))
         state.models.declare_objects(self.label)
 
     def object_bytes(self, layout: Layout) -> int:
@@ -125,16 +125,15 @@ def _copy(model: "Model | bytes") -> Any:
     )
 
 
-def _standardise(summary: Floats, score: float, learn: bool) -> float:
-    """Each of river's detectors has a range of its own, so measure a score against the others."""
-    count, mean, gap = summary.tolist()
+def _standardise(row: Floats, score: float, learn: bool) -> float:
+    """Each of river's detectors has a range of its own, so measure a score against recent ones."""
     if not isfinite(score):
         return np.nan
-    scale = max(gap, abs(mean) * 1e-6, 1e-12)
+    count, median, gap = row[:3].tolist()
     if learn:
-        rate = 1 / min(count + 1, MEMORY)
-        # A gap of nothing could never grow if it alone set the limit.
-        limit = CLIP * max(scale, abs(mean) / 100) if count >= 2 else np.inf
-        step = min(max(score - mean, -limit), limit)
-        summary[:] = count + 1, mean + rate * step, gap + rate * (abs(step) - gap) if count else 0
-    return float((score - mean) / scale) if count >= 2 else np.nan
+        recent, seen = row[3:], int(count) + 1
+        row[0], recent[int(count) % RECENT] = seen, score
+        if seen % REFIT_EVERY == 0:
+            middle, high = np.quantile(recent[:seen], [0.5, 0.9])
+            row[1:3] = middle, max(high - middle, abs(middle) / 1000, 1e-9)
+    return float((score - median) / gap) if gap else np.nan

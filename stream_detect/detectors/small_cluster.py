@@ -15,6 +15,7 @@ SEEN, REACH = range(2)
 MEMORY = 2048  # events
 FOUNDING_SHARE = 0.08  # of points; the reach of a cluster adapts to keep it so
 LINK = 1.5  # clusters within so many reaches of each other form one group
+SOLID = 0.1  # of the mean weight; a lighter cluster is a stray point, and links nothing
 REGROUP_EVERY = 32  # events
 LEAST_REACH = 0.25  # deviations
 
@@ -89,7 +90,8 @@ def _regroup(
             for feature in range(len(centres)):
                 _add_squares(centres[feature], centres[feature, member], squares)
             for other in range(len(weights)):
-                if smallness[other] < 0 and squares[other] <= link * link:
+                solid = min(weights[member], weights[other]) * len(weights) >= SOLID * total
+                if solid and smallness[other] < 0 and squares[other] <= link * link:
                     queue[found], smallness[other] = other, 0
                     found += 1
         for place in range(found):

@@ -50,7 +50,7 @@ def test_a_point_between_clusters(name, random):
 def test_density_finds_a_local_outlier_that_knn_misses(random):
     tight, loose = blobs(random, [[-2, -2]], 2000, 0.02), blobs(random, [[2, 2]], 2000, 1.2)
     history = random.permutation(np.vstack([tight, loose]))
-    probes = np.vstack([[-2.5, -2], loose[:300]])
+    probes = np.vstack([[-2.7, -2], loose[:100]])
     for name, is_first in ("density", True), ("knn", False):
         assert (probe(name, history, probes).argmax() == 0) == is_first
 

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, field
+from itertools import permutations
 
 import numpy as np
 from numpy.linalg import norm
@@ -39,12 +40,9 @@ class Clustering:
         if self.seen % self.batch == 0:
             still_doubtful = self.retest()
             total = self.move()
-            if still_doubtful and self.k > 1:
-                self.found(still_doubtful, total)
-            if distance <= median and cluster in self.clusters and len(self.clusters) < self.k:
-                cluster.weight /= 2
-                halfway = (cluster.centre + point) / 2
-                self.clusters.append(Cluster(halfway, cluster.weight, cluster.median))
+            formed = still_doubtful and self.found(still_doubtful, total)
+            if not formed and distance <= median and cluster in self.clusters:
+                self.split(cluster, point)
 
     def retest(self):
         still = []
@@ -59,8 +57,9 @@ class Clustering:
         return still
 
     def move(self):
+        memory = np.clip(self.seen / 4, 2 * self.batch, 2048)
         for each in self.clusters:
-            each.weight = each.weight * (1 - self.batch / 2048) + len(each.joined)
+            each.weight = each.weight * (1 - self.batch / memory) + len(each.joined)
             pull = sum(point - each.centre for point in each.joined)
             each.centre, each.joined = each.centre + pull / max(each.weight, 1), []
         total = sum(each.weight for each in self.clusters)
@@ -73,16 +72,28 @@ class Clustering:
         near = [(at, point) for at, point, _ in doubtful if norm(point - founder) <= distance / 2]
         share, points = len(near) / (self.seen - near[0][0] + 1), np.array([p for _, p in near])
         if len(near) < self.waiting / 2 or share < self.least_share:
-            return
-        if len(self.clusters) == self.k:
-            pairs = [(a, b) for a in self.clusters for b in self.clusters if a is not b]
-            leaver, heir = min(
-                pairs, key=lambda p: p[0].weight * norm(p[0].centre - p[1].centre) ** 2
-            )
+            return False
+        if self.make_room(share * total * distance**2):
+            width = norm(points - founder, axis=1).sum() / (len(points) - 1)
+            self.clusters.append(Cluster(points.mean(axis=0), share * total, width + BLUR))
+        return True
+
+    def split(self, parent, point):
+        if self.make_room(parent.weight * (parent.median - BLUR) ** 2 / len(point), parent):
+            parent.weight /= 2
+            self.clusters.append(Cluster((parent.centre + point) / 2, parent.weight, parent.median))
+
+    def make_room(self, gain, spared=None):
+        losses = {
+            (leaver, heir): leaver.weight * norm(leaver.centre - heir.centre) ** 2
+            for leaver, heir in permutations(self.clusters, 2)
+            if leaver is not spared
+        }
+        if len(self.clusters) == self.k and losses and 4 * min(losses.values()) < gain:
+            leaver, heir = min(losses, key=losses.get)
             heir.weight += leaver.weight
             self.clusters.remove(leaver)
-        width = norm(points - founder, axis=1).sum() / (len(points) - 1)
-        self.clusters.append(Cluster(points.mean(axis=0), share * total, width + BLUR))
+        return len(self.clusters) < self.k
 
 
 def scores(events, k=4, batch=32, waiting=16, least_share=0.1, relative=True):

@@ -33,7 +33,8 @@ def scores(events, k=32, least_share=0.1):
         centres[chosen] += (point - centres[chosen]) / weights[chosen]
         if seen % 32 == 0 or (founds and chosen == large):
             weights *= 1 - 32 / 2048
-            touching = (cdist(centres, centres) <= 1.5 * reach) & (np.outer(weights, weights) > 0)
+            solid = weights >= 0.1 * weights.mean()
+            touching = (cdist(centres, centres) <= 1.5 * reach) & np.outer(solid, solid)
             _, groups = connected_components(touching)
             sizes = np.bincount(groups, weights)[groups]
             smallness = np.maximum(1 - sizes / min(least_share * weights.sum(), sizes.max()), 0)

@@ -34,14 +34,14 @@ class FinishLine:
         sources = [task for task in tasks.values() if isinstance(task, SourceTask)]
         if not all(self.has_ended(task) and not task.changed for task in sources):
             return False
-        if not self._shuffled:
-            return True
         if not self._released:
-            self._released = self._others_have_ended(tasks, group)
-            for task in sources if self._released else ():
+            if not self._others_have_ended(tasks, group):
+                return False
+            self._released = True
+            for task in sources:
                 task.ended()
-            return False
-        if self._shuffled[0] not in self.ends:
+            return not self._shuffled
+        if self.ends.keys() == self._sources.keys():
             self.ends |= self._cluster.ends(self._shuffled)
         return all(map(self.has_ended, tasks.values()))
 

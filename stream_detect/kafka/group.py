@@ -44,6 +44,9 @@ class Group(ConsumerRebalanceListener):
         self.rebalances = 0
         self._assigned = False
         self.consumer.subscribe(list(layout.stages), listener=self)
+        # Without this, a quick join can hand out a topic of which it knows no partitions yet.
+        for topic in layout.stages:
+            self.consumer.partitions_for_topic(topic)
 
     def close(self) -> None:
         with suppress(KafkaError):

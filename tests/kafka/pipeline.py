@@ -30,11 +30,12 @@ TRAFFIC = {
 
 
 def generate(count, hosts=8, seed=0, step_ms=50):
-    """Events with a spike now and then. One host goes quiet half way."""
+    """Events with a spike now and then, and one huge one. One host goes quiet half way."""
     random = np.random.default_rng(seed)
     who = random.integers(hosts, size=count)
     who[count // 2 :][who[count // 2 :] == 0] = 1
     cpu = random.normal(40 + who, 2) + 100 * (random.random(count) < 0.002)
+    cpu[count * 3 // 4] += 1000
     return [
         {"ts": START_MS + row * step_ms, "host": f"host{host}", "cpu": round(value, 2)}
         for row, (host, value) in enumerate(zip(who.tolist(), cpu.tolist(), strict=True))
@@ -188,9 +189,9 @@ class Pipeline:
             stop.set()
             thread.join()
 
-    def start(self, *options, label="worker", **environment):
+    def start(self, *options, label="worker", program=("-m", "stream_detect"), **environment):
         """The real command. Its output goes to LABEL.out and LABEL.err in the folder."""
-        command = [sys.executable, "-m", "stream_detect", "run", self.path, *options]
+        command = [sys.executable, *program, "run", self.path, *options]
         with (
             (self.folder / f"{label}.out").open("a") as out,
             (self.folder / f"{label}.err").open("a") as err,

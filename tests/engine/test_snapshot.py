@@ -1,0 +1,146 @@
+import random
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+from stream_detect.config import Monitor
+from stream_detect.engine import Engine, snapshot
+from stream_detect.engine.snapshot import DamagedError, SavedState
+from stream_detect.events.batch import Batch
+from stream_detect.events.texts import texts_of
+from stream_detect.state import State
+
+# After a deliberate change to what is learned: python -m tests.engine.test_snapshot
+FIXTURE = Path(__file__).with_name("snapshot.msgpack")
+MONITORS = [
+    Monitor(name="load", key="host", features=["cpu", "sum(cpu, 1m)"], categories=["zone"]),
+    Monitor(name="rate", key="host", window="5s", detectors=["zscore"], silence="1m"),
+]
+
+
+class Fixture(msgspec.Struct):
+    states: dict[str, SavedState]
+    blocks: dict[bytes, bytes]
+    later_scores: list[float]
+
+
+def stream(count):
+    """Built on `random`, whose sequence for a seed is the same in every version of Python."""
+    chance, rows = random.Random(0), np.arange(count)
+    cpu = [chance.random() + chance.random() + 50 * (row % 170 == 169) for row in range(count)]
+    hosts = ["a" if row % 4 else "b" if row < count // 2 else f"new{row}" for row in range(count)]
+    texts = {"host": texts_of(hosts), "zone": texts_of([f"z{row % 3}" for row in range(count)])}
+    return Batch(rows * 0, rows, 10**15 + rows * 500_000, {"cpu": np.array(cpu)}, texts)
+
+
+def saved(engine):
+    engine.flush()
+    blocks = {}
+    return {name: snapshot.save(state, (), blocks) for name, state in engine.states.items()}, blocks
+
+
+def loaded(states, blocks):
+    engine = Engine(MONITORS)
+    for name, state in engine.states.items():
+        snapshot.load(state, states[name], blocks)
+    engine.restored()
+    return engine
+
+
+def scores(output):
+    return [
+        score
+        for parts in output.scored.values()
+        for scored in parts
+        for score in scored.verdicts.scores.tolist()
+    ]
+
+
+def table(rows):
+    state = State()
+    state.keys.declare("numbers", (8,))
+    state.keys.declare_objects("names")
+    state.keys.reserve(rows)
+    return state
+
+
+def test_saving_and_loading_after_every_event_changes_nothing():
+    events, unbroken, engine, alerts = stream(900), Engine(MONITORS), Engine(MONITORS), []
+    for each in (unbroken, engine):
+        each.process(events.take(slice(450)))
+    for row in range(450, 700):
+        event = events.take(slice(row, row + 1))
+        engine = loaded(*saved(engine))
+        output, expected = engine.process(event), unbroken.process(event)
+        np.testing.assert_array_equal(scores(output), scores(expected))
+        assert output.alerts == expected.alerts
+        alerts += output.alerts
+    assert {alert["kind"] for alert in alerts} == {"outlier", "silence"}
+
+
+def test_only_changed_blocks_are_written():
+    state, first, second = table(40_000), {}, {}
+    state.keys["numbers"][:] = np.arange(40_000)[:, None]
+    snapshot.save(state, (), first)
+    state.keys["numbers"][20_000] = -1
+    described = snapshot.save(state, first, second)
+    assert (len(first), len(second)) == (11, 1)
+    copy = table(0)
+    snapshot.load(copy, described, first | second)
+    np.testing.assert_array_equal(copy.keys["numbers"], state.keys["numbers"])
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda keys: keys.declare("more"),
+        lambda keys: keys.declare_objects("more"),
+        lambda keys: keys.arrays.clear(),
+        lambda keys: keys.arrays.update(numbers=np.zeros((0, 8), np.int64)),
+        lambda keys: keys.arrays.update(numbers=np.zeros((0, 2, 4))),
+    ],
+)
+def test_arrays_that_are_declared_otherwise_are_refused(declare):
+    blocks, changed = {}, table(0)
+    described = snapshot.save(table(3), (), blocks)
+    declare(changed.keys)
+    with pytest.raises(DamagedError, match="not stored as this version declares"):
+        snapshot.load(changed, described, blocks)
+
+
+def test_fuzzed_snapshots_load_unchanged_or_are_refused():
+    state, blocks, chance, refused = table(50), {}, random.Random(0), 0
+    state.keys["numbers"][:] = np.arange(400).reshape(50, 8)
+    state.keys.objects["names"][3] = "three"
+    packed = msgspec.msgpack.encode((snapshot.save(state, (), blocks), blocks))
+    for _ in range(5000):
+        damaged, copy = bytearray(packed), table(0)
+        damaged[chance.randrange(len(packed))] = chance.randrange(256)
+        try:
+            parts = msgspec.msgpack.decode(damaged, type=tuple[SavedState, dict[bytes, bytes]])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+        try:
+            snapshot.load(copy, *parts)
+        except DamagedError:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(copy.keys["numbers"], state.keys["numbers"])
+            assert copy.keys.objects == state.keys.objects
+    assert refused > 1000
+
+
+def test_a_stored_snapshot_still_gives_the_same_scores():
+    fixture = msgspec.msgpack.decode(FIXTURE.read_bytes(), type=Fixture)
+    later = loaded(fixture.states, fixture.blocks).process(stream(1200).take(slice(900, None)))
+    assert np.isfinite(fixture.later_scores).sum() > 300
+    np.testing.assert_allclose(scores(later), fixture.later_scores, rtol=1e-4, atol=1e-6)
+
+
+if __name__ == "__main__":
+    engine, events = Engine(MONITORS), stream(1200)
+    engine.process(events.take(slice(900)))
+    fixture = Fixture(*saved(engine), scores(engine.process(events.take(slice(900, None)))))
+    FIXTURE.write_bytes(msgspec.msgpack.encode(fixture))

@@ -1,0 +1,245 @@
+"""Seeded faults against real workers on an Apache Kafka of their own.
+
+    python -m tests.kafka.chaos --faults 100 --seed 1
+
+Events flow throughout. At the end the alerts of the keyed monitors must equal those of an
+undisturbed run, and a shuffled monitor must have learned each event exactly once.
+The seed fixes the faults and the events, but not the timing of the processes.
+"""
+
+import argparse
+import json
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+
+from stream_detect.kafka.maintenance import inspect
+from tests import apache_kafka
+from tests.kafka.pipeline import LOAD, START_MS, TRAFFIC, Pipeline, wait_until
+
+HOSTS, ZONES, EVENTS_PER_SECOND = 24, 5, 1000
+MONITORS = [
+    LOAD | {"alpha": 0.002, "detectors": ["zscore", "knn"]},
+    TRAFFIC | {"alpha": 0.01},
+    {"name": "shuffled", "key": "zone", "features": ["cpu"], "detectors": ["zscore"]},
+    {"name": "windows", "key": "zone", "window": "10s", "detectors": ["zscore"]},
+]
+IMPATIENT = {
+    "session_timeout_ms": 1500,
+    "heartbeat_interval_ms": 250,
+    "max_poll_interval_ms": 2500,
+    "transaction_timeout_ms": 2500,
+}
+
+# The real command, with two traps that a signal sets and the next snapshot springs.
+WORKER = """
+import os, signal, sys, time
+from stream_detect.cli import main
+from stream_detect.kafka import store, task
+
+store.BYTES_PER_TRANSACTION = 100_000
+task.GRACE_US = 10**12  # an undisturbed run lets no idle time pass either
+traps, next_entries = [], store.Upload.next_entries
+signal.signal(signal.SIGUSR1, lambda *_: traps.append(lambda: os.kill(os.getpid(), signal.SIGKILL)))
+signal.signal(signal.SIGUSR2, lambda *_: traps.append(lambda: time.sleep(4)))
+
+def trapped(upload):
+    entries = next_entries(upload)
+    if upload.done and traps:
+        print("TRAP", file=sys.stderr, flush=True)
+        traps.pop()()
+    return entries
+
+store.Upload.next_entries = trapped
+main()
+"""
+
+
+class Chaos:
+    def __init__(self, brokers, folder, seed, restart_broker=None):
+        options = {"keyed_by": "host", "client": IMPATIENT, "snapshot_seconds": 0.5}
+        self.pipe = Pipeline(brokers, folder, MONITORS, partitions=3, **options)
+        self.seed, self.chance = seed, random.Random(seed)
+        self.restart_broker = restart_broker
+        self.workers, self.starts, self.sent = {}, count(), Counter()
+        self.flowing = True
+        self.traffic = threading.Thread(target=self.produce)
+
+    def __enter__(self):
+        eager = {"segment.ms": "5000", "min.cleanable.dirty.ratio": "0.01"}
+        self.pipe.create(self.pipe.state_topic, 3, **{"cleanup.policy": "compact"}, **eager)
+        self.traffic.start()
+        return self
+
+    def __exit__(self, *_):
+        self.flowing = False
+        self.traffic.join()
+        for worker in self.workers.values():
+            worker.kill()
+            worker.wait()
+
+    def produce(self):
+        chance, rows = random.Random(self.seed), count()
+        producer = self.pipe.producer(**{"reconnect.backoff.max.ms": 500})
+
+        def delivered(error, message):
+            self.sent[error or json.loads(message.value())["zone"]] += 1
+
+        while self.flowing:
+            for _, row in zip(range(EVENTS_PER_SECOND // 20), rows, strict=False):
+                host = chance.randrange(row // 10_000 % 2, HOSTS)  # host 0 comes and goes
+                cpu = chance.gauss(40 + host, 2) + 100 * (chance.random() < 0.002)
+                event = {"ts": START_MS + 20 * row, "host": f"host{host}", "cpu": round(cpu, 2)}
+                value = json.dumps(event | {"zone": f"zone{row % ZONES}"})
+                producer.produce(self.pipe.topic, value, event["host"], on_delivery=delivered)
+            producer.poll(0)
+            time.sleep(0.05)
+        producer.flush(60)
+
+    def log(self, name):
+        return (self.pipe.folder / f"{name}.err").read_text()
+
+    def start(self, *names):
+        """Start workers, each with its own hash seed, and wait until they have partitions."""
+        for name in names:
+            (self.pipe.folder / f"{name}.err").unlink(missing_ok=True)
+            seed = {"PYTHONHASHSEED": str(next(self.starts))}
+            program = ("-c", WORKER)
+            self.workers[name] = self.pipe.start(
+                "--worker", name, label=name, program=program, **seed
+            )
+        for name in names:
+            self.wait_for(name, "Working on")
+
+    def wait_for(self, name, text, seen=0):
+        def found():
+            alive = self.workers[name].poll() is None
+            if self.log(name).count(text) > seen:
+                return True
+            assert alive, f"worker {name} ended:\n{self.log(name)}"
+
+        wait_until(found, 120)
+
+    def victim(self):
+        return self.chance.choice(sorted(self.workers))
+
+    def end(self, name, number):
+        worker = self.workers.pop(name)
+        assert worker.poll() is None, f"worker {name} ended:\n{self.log(name)}"
+        worker.send_signal(number)
+        code = worker.wait(60)
+        assert code == (0 if number == signal.SIGTERM else -signal.SIGKILL), self.log(name)
+
+    def kill(self):
+        self.end(name := self.victim(), signal.SIGKILL)
+        self.start(name)
+
+    def kill_in_snapshot(self):
+        self.end(name := self.victim(), signal.SIGUSR1)
+        self.start(name)
+
+    def terminate(self):
+        self.end(name := self.victim(), signal.SIGTERM)
+        self.start(name)
+
+    def freeze(self):
+        """Past the session timeout, so that it wakes as a zombie."""
+        worker = self.workers[self.victim()]
+        worker.send_signal(signal.SIGSTOP)
+        time.sleep(self.chance.uniform(1.8, 3.2))
+        worker.send_signal(signal.SIGCONT)
+
+    def stall(self):
+        """In a snapshot and past the poll limit. The stalled worker's commit must then fail."""
+        log = self.log(name := self.victim())
+        self.workers[name].send_signal(signal.SIGUSR2)
+        self.wait_for(name, "TRAP", log.count("TRAP"))
+        self.wait_for(name, "Trying again", self.log(name).count("Trying again"))
+
+    def scale(self):
+        """From one worker to three, or back to one."""
+        if len(self.workers) == 1:
+            self.start(*({"a", "b", "c"} - self.workers.keys()))
+            return
+        while len(self.workers) > 1:
+            self.end(self.victim(), self.chance.choice([signal.SIGTERM, signal.SIGKILL]))
+
+    def inflict(self, fault):
+        time.sleep(self.chance.uniform(0.1, 0.9))
+        getattr(self, fault)()
+
+    def verdict(self):
+        """Counts of what was compared, and of each kind of wrong."""
+        self.flowing = False
+        self.traffic.join()
+        for name in list(self.workers):
+            self.end(name, signal.SIGTERM)
+        self.pipe.run()
+        got, expected = (keyed(each) for each in (self.pipe.alerts(), self.pipe.undisturbed()))
+        got_ids, by_id = (
+            Counter(each["id"] for each in got),
+            {each["id"]: each for each in expected},
+        )
+        learned = Counter()
+        for task in inspect(self.pipe.config):
+            for zone in self.sent if "shuffled" in task.states else ():
+                learned[zone] += (task.engine.describe("shuffled", zone) or {"events": 0})["events"]
+        return {"events": self.sent.total(), "alerts": len(expected)}, {
+            "lost": len(by_id.keys() - got_ids.keys()),
+            "doubled": got_ids.total() - len(got_ids),
+            "changed": sum(by_id.get(each["id"]) != each for each in got),
+            "miscounted by the shuffle": (learned - self.sent).total()
+            + (self.sent - learned).total(),
+        }
+
+
+def keyed(alerts):
+    return [each for each in alerts if each["monitor"] in ("load", "traffic")]
+
+
+FAULTS = {
+    "kill": 30,
+    "kill_in_snapshot": 15,
+    "terminate": 8,
+    "freeze": 22,
+    "stall": 10,
+    "scale": 12,
+    "restart_broker": 3,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Inflict seeded faults on real workers.")
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", choices=FAULTS, nargs="+", default=list(FAULTS))
+    options = parser.parse_args()
+    if reason := apache_kafka.missing():
+        sys.exit(reason)
+    # Dealt from a deck, so that a hundred faults include every kind.
+    deck = [fault for fault in options.only for _ in range(FAULTS[fault])]
+    random.Random(options.seed).shuffle(deck)
+    with ExitStack() as stack:
+        broker = stack.enter_context(apache_kafka.ApacheKafka())
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        chaos = stack.enter_context(Chaos(broker.address, folder, options.seed, broker.restart))
+        started = time.monotonic()
+        chaos.start("a")
+        for number in range(options.faults):
+            fault, seconds = deck[number % len(deck)], time.monotonic() - started
+            print(f"{seconds:4.0f} s  fault {number + 1}: {fault}", flush=True)
+            chaos.inflict(fault)
+        compared, wrong = chaos.verdict()
+    print(", ".join(f"{number} {name}" for name, number in (compared | wrong).items()))
+    sys.exit(any(wrong.values()) or not compared["alerts"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,200 @@
+"""The service on Apache Kafka, when nothing goes wrong but its input."""
+
+import base64
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+import stream_detect
+from stream_detect.errors import UserError
+from stream_detect.events.decoder import Decoder
+from stream_detect.events.registry import RegistryUnavailable
+from stream_detect.kafka import clients, task
+from stream_detect.kafka.service import Service
+from stream_detect.metrics import Metrics
+from tests.apache_kafka import free_port
+from tests.kafka.pipeline import LOAD, START_MS, TRAFFIC, generate, total, wait_until
+
+
+def placeless(alerts):
+    return [
+        {**each, "id": None, "incident": None, "source": each["source"]["offset"]}
+        for each in alerts
+    ]
+
+
+def test_run_gives_the_alerts_of_scan(pipeline, tmp_path):
+    pipe, events = pipeline([LOAD, TRAFFIC, {"name": "all", "features": ["cpu"]}]), generate(30_000)
+    path = tmp_path / "events.jsonl"
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+    pipe.produce(events, **{"compression.type": "lz4"})
+
+    assert pipe.start("--until-end").wait(120) == 0
+
+    alerts = pipe.alerts()
+    scanned = stream_detect.scan(path, config=pipe.path).alerts
+    assert placeless(alerts) == placeless(scanned[: len(alerts)])
+    # The end of a file closes the last window, which a topic keeps open.
+    assert all(each["time"] >= "2027-01-15T08:24:50" for each in scanned[len(alerts) :])
+    assert {(each["monitor"], each["kind"]) for each in alerts} == {
+        *(("load", "outlier"), ("all", "outlier"), ("traffic", "outlier"), ("traffic", "silence"))
+    }
+    assert list(map(json.loads, (tmp_path / "worker.out").read_text().splitlines())) == alerts
+    first = pipe.read(pipe.alert_topic)[0]
+    assert first.key().decode() == alerts[0]["key"]
+    assert dict(first.headers())["ce_id"].decode() == alerts[0]["id"]
+
+
+@pytest.mark.parametrize("payloads", [False, True])
+def test_bad_records_are_reported_and_harm_no_neighbour(pipeline, payloads):
+    pipe, events = pipeline(dead_letter_payloads=payloads), generate(6)
+    bad = [None, b'{"ts": 1, "cpu"', b'{"host": "\xff"}', b"[1]", b"7"]
+    pipe.produce(
+        [*(each for pair in zip(events, bad, strict=False) for each in pair), events[5], None]
+    )
+
+    metrics = pipe.run()
+
+    assert total(metrics, "events_total") == 6
+    assert total(metrics, "rejects_total", reason="tombstone") == 2
+    assert pipe.lag() == 0
+    letters = [json.loads(each.value()) for each in pipe.read(f"{pipe.name}.dead-letters")]
+    assert [(each["offset"], each["reason"]) for each in letters] == [
+        *((3, "truncated"), (5, "invalid_utf8"), (7, "not_an_object"), (9, "not_an_object"))
+    ]
+    carried = [base64.b64decode(each["payload_base64"]) for each in letters if len(each) > 5]
+    assert carried == (bad[1:] if payloads else [])
+
+
+def test_nothing_usable_is_said_with_the_fields_found(pipeline, caplog):
+    pipe = pipeline([LOAD | {"features": ["load"]}])
+    pipe.produce(generate(5))
+    pipe.run()
+    assert "NOTHING IS USABLE" in caplog.text
+    assert "Fields found: ts, host, cpu" in caplog.text
+
+
+def test_a_field_that_never_comes_is_named(pipeline, caplog):
+    pipe = pipeline([LOAD | {"key": "hots"}])
+    pipe.produce(generate(1000))
+    pipe.run()
+    assert "None of 1000 events had a usable value for hots" in caplog.text
+
+
+def test_start_latest_holds_only_for_a_new_group(pipeline):
+    pipe = pipeline(start="latest")
+    pipe.produce(generate(10))
+    assert total(pipe.run(), "events_total") == 0
+    pipe.produce(generate(7))
+    assert total(pipe.run(), "events_total") == 7
+
+
+def test_sigterm_delivers_what_is_in_flight(pipeline, tmp_path):
+    pipe = pipeline([LOAD | {"alpha": 0.05, "emit": "events"}])
+    pipe.produce(generate(100_000))
+    worker = pipe.start()
+    try:
+        wait_until(lambda: (tmp_path / "worker.out").stat().st_size)
+        worker.send_signal(signal.SIGTERM)
+        assert worker.wait(60) == 0
+    finally:
+        worker.kill()
+    printed = list(map(json.loads, (tmp_path / "worker.out").read_text().splitlines()))
+    assert printed == pipe.alerts() == pipe.alerts("read_uncommitted")
+    pipe.run()
+    assert pipe.alerts() == pipe.undisturbed()
+
+
+def test_time_passes_on_a_quiet_topic_and_a_replay_agrees(pipeline, monkeypatch):
+    monkeypatch.setattr(task, "GRACE_US", 0)
+    pipe = pipeline([{"name": "alive", "key": "host", "silence": "1s"}])
+    events = generate(2000, hosts=2, step_ms=10)[:1000]
+    pipe.produce(events)
+    assert total(pipe.run(), "alerts_total") == 0  # --until-end lets no time pass
+
+    def crash(alerts):
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        Service(pipe.config, Metrics(pipe.config), threading.Event(), crash).run()
+    pipe.produce([event | {"ts": event["ts"] + 20_000} for event in events])
+    pipe.run()
+
+    print([(a["key"], a["status"], a["time"], a["summary"]) for a in pipe.alerts()])
+    firing, resolved = pipe.alerts()
+    assert (firing["kind"], firing["status"], resolved["status"]) == (
+        "silence",
+        "firing",
+        "resolved",
+    )
+    assert resolved["incident"] == firing["incident"]
+
+
+def test_time_stands_still_behind_an_open_transaction(pipeline, monkeypatch):
+    monkeypatch.setattr(task, "GRACE_US", 0)
+    pipe = pipeline([{"name": "alive", "key": "host", "silence": "1s"}])
+    pipe.produce(generate(2000, hosts=2, step_ms=10)[:1000])
+    producer = pipe.producer(**{"transactional.id": f"{pipe.name}-upstream"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(pipe.topic, json.dumps({"ts": START_MS + 10_000, "host": "host0"}))
+    producer.flush()
+    with pipe.running() as metrics:
+        wait_until(lambda: total(metrics, "events_total") == 1000)
+        time.sleep(4.5)
+        assert pipe.alerts() == []
+        producer.abort_transaction()
+        wait_until(pipe.alerts)
+
+
+def test_a_registry_outage_blocks_and_rejects_nothing(pipeline, monkeypatch):
+    pipe, decode, outages = pipeline(), Decoder.decode, [RegistryUnavailable("no answer")]
+
+    def flaky(self, records):
+        if records.offsets[0] > 0 and outages:
+            raise outages.pop()
+        return decode(self, records)
+
+    monkeypatch.setattr(Decoder, "decode", flaky)
+    pipe.produce(generate(40_000))
+    metrics = pipe.run()
+    assert not outages
+    assert (total(metrics, "events_total"), total(metrics, "restarts_total")) == (40_000, 0)
+
+
+def test_a_missing_topic_gets_a_suggestion(pipeline):
+    pipe = pipeline()
+    pipe.settings["kafka"]["topic"] += "s"
+    with pytest.raises(UserError, match=f"does not exist. Did you mean '{pipe.topic}'"):
+        pipe.run()
+
+
+def test_a_state_topic_that_would_lose_data_is_refused(pipeline):
+    pipe = pipeline()
+    pipe.create(pipe.state_topic)
+    with pytest.raises(UserError, match="--add-config cleanup.policy=compact"):
+        pipe.run()
+
+
+def test_an_unreachable_broker_gives_one_message(tmp_path):
+    kafka = {"brokers": f"127.0.0.1:{free_port()}", "topic": "t"}
+    kafka["client"] = {"bootstrap_timeout_ms": 300}
+    path = tmp_path / "config.yaml"
+    settings = {"kafka": kafka, "metrics": {"listen": "127.0.0.1:0"}, "monitors": [LOAD]}
+    path.write_text(json.dumps(settings))
+    command = [sys.executable, "-m", "stream_detect", "run", path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert f"cannot reach Kafka at {kafka['brokers']}" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_misspelt_client_setting_gets_a_suggestion():
+    settings = {"kafka": {"topic": "t", "client": {"session.timeout.ms": 1}}, "monitors": [LOAD]}
+    with pytest.raises(UserError, match="Did you mean 'session_timeout_ms'"):
+        clients.admin(stream_detect.config.parse(settings).kafka)

@@ -1,0 +1,148 @@
+import json
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from confluent_kafka.admin import NewPartitions
+
+import stream_detect
+from stream_detect.config import Monitor, parse
+from stream_detect.engine.clock import EARLY
+from stream_detect.errors import UserError
+from stream_detect.events.batch import Batch
+from stream_detect.events.texts import texts_of
+from stream_detect.kafka import shuffle, task
+from stream_detect.kafka.maintenance import inspect
+from stream_detect.kafka.shuffle import ACTIVE, Mark, Timed, Watermarks
+from stream_detect.kafka.topics import placement
+from tests.kafka.pipeline import LOAD, TRAFFIC, generate, total, wait_until
+
+MONITORS = [Monitor(key="host", features=["cpu"])]
+
+
+def timed(source, times):
+    times = np.array(times)
+    hosts = texts_of([None if time % 7 == 0 else f"höst{time % 50}" for time in times])
+    batch = Batch(times * 0 + source, times + 1, times, {"cpu": times / 2}, {"host": hosts})
+    return Timed(batch, times, times)
+
+
+def test_only_monitors_whose_keys_are_spread_out_are_shuffled():
+    keys = {
+        "same": "host",
+        "finer": ["disk", "host"],
+        "ab": ["a", "b"],
+        "ba": ["b", "a"],
+        "all": None,
+    }
+    monitors = [LOAD | {"name": name, "key": key} for name, key in keys.items()]
+    config = parse({"kafka": {"topic": "t", "keyed_by": "host"}, "monitors": monitors})
+    placed = [[each.name for each in group] for group in placement(config, 4).values()]
+    assert placed == [["same", "finer"], ["ab", "ba"], ["all"]]
+    assert list(placement(config, 1)) == ["t"]
+
+
+def test_blocks_carry_each_event_once_and_never_ahead_of_its_time(monkeypatch):
+    monkeypatch.setattr(shuffle, "BLOCK_BYTES", 3000)
+    parts = [timed(0, range(0, 1000, 2)), timed(1, range(1, 1500, 2))]
+    marks = [Mark(0, 998, ACTIVE), Mark(1, 1499, ACTIVE)]
+    heard, reached, owners, seen = [Watermarks() for _ in range(3)], [EARLY] * 3, {}, []
+    for partition, value in shuffle.route(parts, marks, 2, MONITORS, 3):
+        assert len(value) < 3300
+        block, (batch, _, _) = shuffle.decode(value, MONITORS)
+        assert batch.times.min() >= reached[partition]
+        reached[partition] = heard[partition].hear(block.sources, block.marks)
+        for row, time in enumerate(batch.times.tolist()):
+            host = batch.texts["host"][row]
+            assert host == (None if time % 7 == 0 else f"höst{time % 50}")
+            assert (batch.partitions[row], batch.numbers["cpu"][row]) == (time % 2, time / 2)
+            assert owners.setdefault(host, partition) == partition
+            seen.append(time)
+    assert sorted(seen) == sorted([*range(0, 1000, 2), *range(1, 1500, 2)])
+    assert reached == [998] * 3
+
+
+def test_a_damaged_block_is_read_or_refused():
+    [(_, value)] = shuffle.route([timed(0, range(9))], [Mark(0, 8, ACTIVE)], 1, MONITORS, 1)
+    chance, refused = random.Random(0), 0
+    for _ in range(3000):
+        damaged = bytearray(value)
+        damaged[chance.randrange(len(value))] = chance.randrange(256)
+        try:
+            _, (batch, _, _) = shuffle.decode(bytes(damaged), MONITORS)
+        except UserError:
+            refused += 1
+        else:
+            hosts = batch.texts["host"]
+            assert len(hosts.ends) == len(batch)
+            assert hosts.ends.max() <= len(hosts.data)
+    assert refused
+
+
+def test_time_waits_for_the_slowest_source():
+    marks = Watermarks()
+    assert marks.hear(2, [Mark(0, 500, ACTIVE)]) == EARLY
+    assert marks.hear(2, [Mark(1, 100, ACTIVE)]) == 100
+
+
+def test_a_quiet_source_vouches_only_for_the_time_it_has_seen():
+    marks = Watermarks()
+    assert marks.hear(2, [Mark(0, 500, ACTIVE), Mark(1, EARLY, 9000)]) == 500
+    assert marks.hear(2, [Mark(0, 800, ACTIVE)]) == 500  # its worker may be dead
+    assert marks.hear(2, [Mark(1, EARLY, 9100)]) == 800
+    assert marks.hear(2, [Mark(0, 800, 30), Mark(1, EARLY, 9200)]) == 830  # all are quiet
+
+
+def test_a_key_in_many_partitions_has_one_model_and_whole_windows(pipeline, tmp_path):
+    everything = {"name": "all", "window": "10s", "detectors": ["zscore"]}
+    pipe, events = pipeline([LOAD, TRAFFIC, everything], partitions=3), generate(30_000)
+    events[20_000:20_000] = [events[20_000]] * 3000  # a burst
+    pipe.produce(events[:12_000], keyed=False)
+    pipe.crash()
+    pipe.produce(events[12_000:], keyed=False)
+    assert total(pipe.run(), "late_events_total", monitor="traffic") == 0
+
+    learned = Counter()
+    for restored in inspect(pipe.config):
+        for host in {event["host"] for event in events} if "load" in restored.states else ():
+            if known := restored.engine.describe("load", host):
+                assert host not in learned
+                learned[host] = known["events"]
+    assert learned == Counter(event["host"] for event in events)
+
+    def whole_topic(alerts):
+        return [(a["time"], a["status"], a["summary"]) for a in alerts if a["monitor"] == "all"]
+
+    path = tmp_path / "events.jsonl"
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+    scanned = whole_topic(stream_detect.scan(path, config=pipe.path).alerts)
+    assert whole_topic(pipe.alerts()) == scanned != []
+
+
+def test_added_partitions_do_not_disturb_shuffled_monitors(pipeline):
+    pipe, events = pipeline(partitions=2, start="latest"), generate(2000)
+    pipe.run()
+    pipe.admin.create_partitions([NewPartitions(pipe.topic, 3)])[pipe.topic].result()
+    wait_until(lambda: len(pipe.partitions(pipe.topic)) == 3)
+    pipe.produce(events, keyed=False)
+    assert total(pipe.run(), "events_total") == len(events)
+
+
+@pytest.mark.parametrize("until_end", [False, True])
+def test_an_empty_partition_holds_no_window_back(pipeline, monkeypatch, until_end):
+    monkeypatch.setattr(task, "GRACE_US", 0)
+    pipe = pipeline([{"name": "all", "window": "1s", "detectors": ["zscore"]}], partitions=2)
+    pipe.produce([event | {"host": "one"} for event in generate(1000)])
+
+    def windows():
+        tasks = [each for each in inspect(pipe.config) if "all" in each.states]
+        return sum((each.engine.describe("all", "") or {}).get("events", 0) for each in tasks)
+
+    if until_end:
+        pipe.run()
+        assert windows() == 48  # the last two may still get events
+        return
+    with pipe.running() as metrics:
+        wait_until(lambda: total(metrics, "records_total"))
+        wait_until(lambda: windows() >= 50)

@@ -10,6 +10,7 @@ import numpy as np
 from stream_detect.arrays import Bools, Floats
 from stream_detect.config import Config
 from stream_detect.engine import Engine, Output
+from stream_detect.engine.alerts import iso
 from stream_detect.errors import UserError
 from stream_detect.events.batch import Batch
 from stream_detect.events.rejects import EXPLANATIONS
@@ -19,6 +20,13 @@ from stream_detect.wording import listing
 log = logging.getLogger(__name__)
 
 TIME_ADVICE = "Give its form with --time-format, such as '%d/%m/%Y %H:%M:%S'"
+# Dates that pass for an epoch: the range of microseconds that they give, and their true format.
+LOOKALIKES = {
+    (25_569 * 10**6, 73_000 * 10**6): "excel",
+    (19_700_101 * 10**6, 21_000_101 * 10**6): "%Y%m%d",
+    (197_001_010_000 * 10**3, 210_001_010_000 * 10**3): "%Y%m%d%H%M",
+    (19_700_101_000_000 * 10**3, 21_000_101_000_000 * 10**3): "%Y%m%d%H%M%S",
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ class Scan:
             fields = replace(fields, texts=tuple(dict.fromkeys((*fields.texts, label))))
         self._columns = source.columns(fields)
         self._valueless = set(fields.numbers)
+        self._keyless = set(fields.keys)
         self._first_rejects: dict[str, int] = {}
 
     def __iter__(self) -> Iterator[Step]:
@@ -70,6 +79,9 @@ class Scan:
             self._valueless = {
                 each for each in self._valueless if np.isnan(batch.numbers[each]).all()
             }
+            self._keyless = {each for each in self._keyless if not batch.texts[each].hashes.any()}
+            if rows.start == 0 and len(batch) and not self.config.time_format:
+                _doubt_time(int(batch.times[0]))
             if rows.start < SAMPLE_ROWS <= rows.stop and self.source.share_read() is None:
                 self._warn_early()
             yield self._step(rows, batch, self.engine.process(batch))
@@ -103,9 +115,11 @@ class Scan:
                 raise UserError(
                     f"{path} holds no numbers: row {row:,} has {text!r}. Text belongs in categories"
                 )
-            log.warning("%s has values that are no numbers, such as %r in row %s. They count as missing.", path, text, f"{row:,}")  # fmt: skip # noqa: E501
-        for path in sorted(self._valueless - columns.unread.keys()) if self.rows else ():
-            log.warning("%s has no number in any row.", path)
+            example = f"{text!r} in row {row:,}"
+            log.warning("%s has text that counts as a missing value, such as %s.", path, example)
+        empty = self._valueless - columns.unread.keys() | self._keyless
+        for path in sorted(empty) if self.rows else ():
+            log.warning("%s has no value in any row.", path)
         for reason, count in self.rejects.most_common():
             log.warning(
                 "Rejected %s of the rows (%s): %s.", f"{count:,}", reason, self._why(reason)
@@ -116,3 +130,13 @@ class Scan:
             row, text = self._columns.bad_time
             return f"{text!r} in row {row:,} is not a time that can be read. {TIME_ADVICE}"
         return f"{EXPLANATIONS[reason]}, first in row {self._first_rejects[reason]:,}"
+
+
+def _doubt_time(time: int) -> None:
+    for (low, high), form in LOOKALIKES.items():
+        if low <= time < high:
+            log.warning(
+                "The first time reads as %s. If that is wrong, try --time-format %s",
+                iso(time),
+                form,
+            )

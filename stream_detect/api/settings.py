@@ -60,7 +60,8 @@ def _plain(config: ConfigSource, chosen: str | None) -> dict[str, Any]:
 def _numeric_fields(source: Source, taken: list[str]) -> list[Any]:
     if lacking := source.lacking(taken):
         raise UserError(source.no_such_field(lacking[0]))
-    found = [each for each in profiles(source.sample()) if each.path not in taken]
+    used = {path.casefold() for path in taken}
+    found = [each for each in profiles(source.sample()) if each.path.casefold() not in used]
     if not source.sample():
         raise UserError(f"{source.name} has no rows that can be read")
     names = source.paths()

@@ -1,6 +1,8 @@
 """The `stream-detect` command. A subcommand's module is imported only when it is asked for."""
 
+import io
 import logging
+import sys
 from importlib import import_module
 from typing import Any, cast
 
@@ -53,5 +55,7 @@ class Commands(click.Group):
 @click.version_option(package_name="stream-detect")
 def main() -> None:
     """Streaming anomaly detection for Kafka, with a false-alarm rate you choose."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 in any locale
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
     logging.getLogger("stream_detect").setLevel(logging.INFO)

@@ -11,7 +11,7 @@ from stream_detect.config.kafka import Kafka, Metrics
 from stream_detect.config.monitor import Monitor
 from stream_detect.errors import UserError
 
-EPOCH_UNITS = ("s", "ms", "us", "ns")
+EPOCH_UNITS = ("s", "ms", "us", "ns", "excel")
 
 
 class Config(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -35,7 +35,7 @@ class Config(Struct, forbid_unknown_fields=True, kw_only=True):
         if self.time_format and self.time is None:
             raise UserError("time_format needs a `time` field")
         if self.time_format and self.time_format not in EPOCH_UNITS and "%" not in self.time_format:
-            raise UserError("time_format must be s, ms, us, ns or a pattern such as %d/%m/%Y %H:%M")
+            raise UserError("time_format must be s, ms, us, ns, excel or a pattern like %d/%m/%Y")
 
     @property
     def lateness_us(self) -> int:

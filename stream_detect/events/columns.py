@@ -24,7 +24,8 @@ from stream_detect.events.rejects import (
 )
 from stream_detect.events.texts import read_texts
 
-EPOCH_UNITS = {"s": 6, "ms": 3, "us": 0, "ns": -3}  # as powers of ten of a microsecond
+EPOCH_UNITS = {"s": 6, "ms": 3, "us": 0, "ns": -3, "excel": 12}  # powers of ten
+EXCEL_EPOCH = 25_569  # the day number of 1970-01-01
 NO_REJECTS = Rejects(np.empty(0, np.int64), [])
 PLACEHOLDER = re.compile(r"[-+#]?(nan|inf|infinity|null|none|nil|n/?a|\\n|[-?.]*)", re.IGNORECASE)
 MOST_EXAMINED = 8  # texts that are no number, for each column and batch
@@ -103,6 +104,9 @@ class Columns:
         times = np.empty(len(cells.table), np.int64)
         unit = EPOCH_UNITS[form] if form else scalars.BY_SIZE
         scalars.read_times(cells.data, cells.table, self._time, self._point, unit, times)
+        if form == "excel":  # days, which were read in trillionths
+            days = times[times != NO_TIME] / 1e12 - EXCEL_EPOCH
+            times[times != NO_TIME] = np.rint(days * 86_400_000).astype(np.int64) * 1000
         return times
 
     def _numbers(self, cells: Cells, offsets: Ints) -> Floats:

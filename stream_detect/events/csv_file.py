@@ -54,19 +54,31 @@ class CsvFile(Source):
     def share_read(self) -> float | None:
         return self._text.share_read()
 
+    def lacking(self, paths: Sequence[str]) -> list[str]:
+        return [path for path in paths if self._name_for(path) is None]
+
+    def _name_for(self, path: str) -> str | None:
+        """A header in other capitals serves, as long as only one does."""
+        alike = [name for name in self._names if name.casefold() == path.casefold()]
+        return path if path in alike else alike[0] if len(alike) == 1 else None
+
     def no_such_field(self, path: str) -> str:
         if any("\ufffd" in name for name in self._names):
             return f"{self.name} is not UTF-8 text; save it as UTF-8"
         return super().no_such_field(path)
 
     def columns(self, fields: Fields) -> Columns:
-        cells = (row.get(path, "") for row in self.sample() for path in fields.numbers)
+        names = [self._name_for(path) or path for path in fields.numbers]
+        cells = (row.get(name, "") for row in self.sample() for name in names)
         return Columns(fields, Notation(self._decimal, cells))
 
     def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
+        wanted = [self._name_for(path) for path in paths]
+        if len(set(wanted)) < len(wanted):
+            raise UserError("one column is named in two spellings; use the header's for both")
         if repeated := [path for path in paths if self._names.count(path) > 1]:
             raise UserError(f"{self.name} has two columns named {repeated[0]!r}; rename one")
-        columns = np.array([paths.index(name) if name in paths else -1 for name in self._names])
+        columns = np.array([wanted.index(name) if name in wanted else -1 for name in self._names])
         rest, at = b"", self._skipped
         for piece in chain(self._text.pieces(), [None]):
             text = rest + (piece or b"")

@@ -1,5 +1,6 @@
 """JSON records to cells."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,12 +24,16 @@ class JsonFormat:
         steps = _steps(paths)
         names = [name for _, name in steps]
         self._names = np.frombuffer(b"".join(names), np.uint8)
-        self._edges = np.zeros((len(steps) + 1, json_scan.TAKEN_TO + 1), np.int64)
+        self._edges = np.zeros(
+            (len(steps) + 1, json_scan.QUOTED + 2 * json_scan.QUOTED_WORDS), np.int64
+        )
+        self._edges[0, json_scan.QUOTED :] = _quoted(b"\0")
         self._buckets = np.zeros(8 << len(steps).bit_length(), np.int64)
         offset = 0
         for edge, ((parent, name), (child, column)) in enumerate(steps.items(), start=1):
             self._edges[edge, : json_scan.TAKEN_BY] = parent, offset, len(name), child, column
             self._buckets[self._free_bucket(parent, name)] = edge
+            self._edges[edge, json_scan.QUOTED :] = _quoted(name)
             offset += len(name)
         self._stack = np.zeros((DEEPEST_NESTING, 3), np.int64)
         self._scratch = np.zeros(ESCAPE_GROWTH * max(map(len, names), default=0), np.uint8)
@@ -48,6 +53,15 @@ class JsonFormat:
         while self._buckets[bucket % len(self._buckets)]:
             bucket += 1
         return bucket % len(self._buckets)
+
+
+def _quoted(name: bytes) -> Ints:
+    """Words, then their masks. If the name is long or needs escapes, nothing can match them."""
+    size, text = 8 * json_scan.QUOTED_WORDS, b'"%s"' % name
+    mask = b"\xff" * len(text)
+    if len(text) > size or not re.fullmatch(rb"[ !#-\[\]-~]*", name):
+        text, mask = b"\1", b""
+    return np.frombuffer(text.ljust(size, b"\0") + mask.ljust(size, b"\0"), np.int64)
 
 
 def _steps(paths: Sequence[str | None]) -> dict[tuple[int, bytes], tuple[int, int]]:

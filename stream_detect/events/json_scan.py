@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_detect.arrays import Bytes, Ints
 from stream_detect.compiled import helper, kernel
-from stream_detect.events.cells import BARE, COMPOUND, END, ESCAPED, KIND, NULL, START, TEXT
+from stream_detect.events.cells import ABSENT, BARE, COMPOUND, END, ESCAPED, KIND, NULL, START, TEXT
 from stream_detect.events.rejects import (
     DEEPEST_NESTING,
     INVALID_UTF8,
@@ -22,8 +22,10 @@ from stream_detect.events.rejects import (
 )
 
 # An edge is a member's name that leads from one prefix of a wanted path to a longer one. Row 0 is
-# no edge. The last three columns are scratch: the latest record to take the edge, and its value.
-PARENT, NAME, LENGTH, CHILD, COLUMN, TAKEN_BY, TAKEN_FROM, TAKEN_TO = range(8)
+# no edge. Scratch columns hold the latest record to take the edge, the span of its value there,
+# and the edge that came next. A short name also stands in quotes as words, each with its mask.
+PARENT, NAME, LENGTH, CHILD, COLUMN, TAKEN_BY, TAKEN_FROM, TAKEN_TO, NEXT, QUOTED = range(10)
+QUOTED_WORDS = 3
 NOWHERE, ROOT = 0, 1  # prefixes
 
 QUOTE, BACKSLASH, COLON, COMMA, MINUS, PLUS, POINT, ZERO = b'"\\:,-+.0'
@@ -62,7 +64,7 @@ def find_cells(
     for edge in range(len(edges)):
         edges[edge, TAKEN_BY] = -1
     for row in range(len(starts)):
-        at, end = starts[row], ends[row]
+        at, end, cells = starts[row], ends[row], table[row]
         if at < 0 or end - at > LARGEST_RECORD:
             reasons[row] = TOMBSTONE if at < 0 else TOO_LARGE
             continue
@@ -70,19 +72,22 @@ def find_cells(
         is_object = _peek(data, at, end) == OPEN_OBJECT
         # The innermost open container: its closing byte, the prefix that it stands for, and the
         # edge that led to it. Those around it are on the stack.
-        depth = closer = prefix = entrance = np.int64(0)
+        depth = closer = prefix = entrance = latest = _plain(0)
         while at >= 0:
-            edge = np.int64(0)
+            edge = _plain(0)
             if closer == CLOSE_OBJECT:
-                name = at + 1
-                at, has_escapes = _skip_string(data, at, end)
-                if at >= 0 and prefix != NOWHERE:
-                    edge = _edge(data, name, at - 1, has_escapes, prefix, edges, buckets, names, scratch)  # fmt: skip # noqa: E501
+                # Records mostly list their members in one order, so a guess saves the search.
+                edge = edges[np.uint64(latest), NEXT]
+                if _is_next(data, at, end, prefix, edges[np.uint64(edge)]):
+                    at += edges[np.uint64(edge), LENGTH] + 2
+                else:
+                    at, edge = _name(data, at, end, prefix, edges, buckets, names, scratch)
                 at = _skip_colon(data, at, end)
                 if at < 0:
                     break
                 if edge:
-                    _take(edges, edge, row, at, table)
+                    edges[np.uint64(latest), NEXT] = latest = edge
+                    _take(edges[np.uint64(edge)], row, at, cells)
 
             byte = _peek(data, at, end)
             if byte == OPEN_OBJECT or byte == OPEN_ARRAY:  # noqa: SIM109
@@ -99,8 +104,8 @@ def find_cells(
                 start = at
                 at, kind = _skip_scalar(data, at, end)
                 if edge and at >= 0:
-                    quotes = np.int64(byte == QUOTE)
-                    _note(edges, edge, kind, start + quotes, at - quotes, table, row)
+                    quotes = byte == QUOTE
+                    _note(edges[np.uint64(edge)], kind, start + quotes, at - quotes, cells)
                     escaped += kind == ESCAPED
 
             while at >= 0 and depth:
@@ -111,7 +116,7 @@ def find_cells(
                     break
                 at = at + 1 if byte == closer else _unexpected(data, at, end)
                 if entrance:
-                    _note(edges, entrance, np.int64(COMPOUND), edges[entrance, TAKEN_FROM], at, table, row)  # fmt: skip # noqa: E501
+                    _note(edges[entrance], _plain(COMPOUND), edges[entrance, TAKEN_FROM], at, cells)
                 depth -= 1
                 closer, prefix, entrance = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             if not depth:
@@ -134,58 +139,71 @@ def unescape_cells(data: Bytes, copy: Bytes, table: Ints) -> None:
 
 
 @helper
-def _take(edges: Ints, edge: int, row: int, at: int, table: Ints) -> None:
+def _take(edge: Ints, row: int, at: int, cells: Ints) -> None:
     """Begin a member's value, dropping what was found inside an earlier member of that name."""
-    if edges[edge, TAKEN_BY] == row:
-        for column in range(table.shape[1]):
-            if edges[edge, TAKEN_FROM] <= table[row, column, START] < edges[edge, TAKEN_TO]:
-                table[row, column, KIND] = 0
-    edges[edge, TAKEN_BY] = row
-    edges[edge, TAKEN_FROM] = at
+    if edge[TAKEN_BY] == row:
+        for column in range(len(cells)):
+            if edge[TAKEN_FROM] <= cells[column, START] < edge[TAKEN_TO]:
+                cells[column, KIND] = ABSENT
+    edge[TAKEN_BY], edge[TAKEN_FROM] = row, at
 
 
 @helper
-def _note(edges: Ints, edge: int, kind: int, start: int, end: int, table: Ints, row: int) -> None:
-    edges[np.uint64(edge), TAKEN_TO] = end
-    column = edges[np.uint64(edge), COLUMN]
-    if column >= 0:
-        table[np.uint64(row), np.uint64(column), KIND] = kind
-        table[np.uint64(row), np.uint64(column), START] = start
-        table[np.uint64(row), np.uint64(column), END] = end
+def _note(edge: Ints, kind: int, start: int, end: int, cells: Ints) -> None:
+    edge[TAKEN_TO] = end
+    if edge[COLUMN] >= 0:
+        cell = cells[np.uint64(edge[COLUMN])]
+        cell[KIND], cell[START], cell[END] = kind, start, end
 
 
 @helper
-def _edge(
+def _is_next(data: Bytes, at: int, end: int, prefix: int, edge: Ints) -> bool:
+    if edge[PARENT] != prefix or at + edge[LENGTH] + 2 > end or at + 8 * QUOTED_WORDS > len(data):
+        return False
+    differences = np.uint64(0)
+    for word in range(QUOTED_WORDS):
+        found = _word_at(data, at + 8 * word) & np.uint64(edge[QUOTED + QUOTED_WORDS + word])
+        differences |= found ^ np.uint64(edge[QUOTED + word])
+    return not differences
+
+
+@helper
+def _name(
     data: Bytes,
-    start: int,
+    at: int,
     end: int,
-    has_escapes: bool,
     prefix: int,
     edges: Ints,
     buckets: Ints,
     names: Bytes,
     scratch: Bytes,
-) -> int:
-    """The edge with this name from this prefix, or 0."""
-    if end - start > len(scratch):
-        return 0
-    length = _unescape(data, start, end, scratch, np.int64(0)) if has_escapes else end - start
+) -> tuple[int, int]:
+    """Skip a member's name. Also returns the edge that it is from this prefix, or 0."""
+    start = at + 1
+    at, has_escapes = _skip_string(data, at, end)
+    length = at - 1 - start
+    if at < 0 or prefix == NOWHERE or length > len(scratch):
+        return at, 0
+    if has_escapes:
+        length = _unescape(data, start, at - 1, scratch, _plain(0))
     bucket = prefix
-    for at in range(length):
-        bucket = bucket * 31 + (scratch[at] if has_escapes else data[np.uint64(start + at)])
+    for byte in range(length):
+        bucket = bucket * 31 + (scratch[byte] if has_escapes else data[np.uint64(start + byte)])
     while True:
-        edge = np.uint64(buckets[np.uint64(bucket & (len(buckets) - 1))])
-        if not edge:
-            return 0
-        if edges[edge, PARENT] == prefix and edges[edge, LENGTH] == length:
-            at, name = 0, edges[edge, NAME]
-            while at < length and names[np.uint64(name + at)] == (
-                scratch[at] if has_escapes else data[np.uint64(start + at)]
-            ):
-                at += 1
-            if at == length:
-                return np.int64(edge)  # type: ignore[return-value]
+        edge = buckets[np.uint64(bucket & (len(buckets) - 1))]
+        same = edges[edge, PARENT] == prefix and edges[edge, LENGTH] == length
+        for byte in range(length if same else 0):
+            written = scratch[byte] if has_escapes else data[np.uint64(start + byte)]
+            same &= written == names[np.uint64(edges[edge, NAME] + byte)]
+        if same or not edge:
+            return at, edge
         bucket += 1
+
+
+@helper
+def _plain(number: int) -> int:
+    """numba compiles a helper once more for each constant that it can see being passed."""
+    return int(np.int64(number))
 
 
 @helper

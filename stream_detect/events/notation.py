@@ -2,11 +2,12 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from stream_detect.errors import UserError
 
-GROUPING = " '\u2019\u00a0\u202f"
+GROUPING = " '\u2019"
 ORNAMENTS = "$€£¥%" + GROUPING
 PATTERNS = {
     mark: re.compile(
@@ -20,7 +21,9 @@ PATTERNS = {
 
 def readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits: `1,234` has two, and `1,5` has one."""
-    text = text.strip().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
+    if text.endswith("-"):
+        text = f"-{text[:-1]}"
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = f"-{text[1:-1]}"
     sign = "-" if text.startswith("-") else ""

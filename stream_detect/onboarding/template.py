@@ -41,7 +41,7 @@ def _kafka(proposal: Proposal, settings: dict[str, Any]) -> list[str]:
         return [*lines, _line(f"  keyed_by: {_value(proposal.keyed_by)}", reason)]
     return [
         *lines,
-        "  # Nothing showed that the topic is partitioned by a field. If it has several partitions,",
+        "  # Nothing showed that the topic is partitioned by a field. With several partitions,",
         "  # events pass through an internal topic. Setting `keyed_by: FIELD` saves that step.",
     ]
 

@@ -49,6 +49,7 @@ def read(tmp_path):
     [
         PLAIN,
         PLAIN.strip(),
+        PLAIN.replace("t,k,v", "T,K,V"),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace(",", "\t"),
@@ -118,7 +119,7 @@ def test_an_ambiguous_number_is_never_guessed(read):
     [
         ("", "is empty"),
         (PLAIN.encode("utf-16"), "UTF-8"),
-        ("t,K,v\n1,a,1\n", "no field 'k'. Did you mean 'K'"),
+        ("t,kk,v\n1,a,1\n", "no field 'k'. Did you mean 'kk'"),
         ("t,k,v,v\n1,a,1,2\n", "two columns named 'v'"),
         ('{\n "t": 1\n}\n', "one object on each line"),
         (b"PAR1\x15 and no more", "cannot read"),

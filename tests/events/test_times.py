@@ -71,6 +71,7 @@ def test_damaged_times_that_python_reads_are_the_same_or_rejected():
 
 def test_a_unit_or_a_pattern_can_be_given():
     assert times([600, "1500.5"], time_format="ms") == [600_000, 1_500_500]
+    assert times([46389.3958347222, "x"], time_format="excel") == [INSTANT, "bad_time"]
     written = ["02/Jan/2027:10:30:00.120 +0100", "2027-01-02"]
     assert times(written, time_format="%d/%b/%Y:%H:%M:%S.%f %z") == [INSTANT, "bad_time"]
 

@@ -96,6 +96,7 @@ def find_cells(
                     step = first
                 elif number < 0:  # the block's size in bytes follows
                     _, at = _long(data, at, end)
+                    reason = max(-at, 0)
             elif operation == REPEAT:
                 stack[depth - 1] -= 1
                 step = first + 1 if stack[depth - 1] else first

@@ -1,6 +1,7 @@
 import io
 import json
 import random
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -171,6 +172,7 @@ def test_the_registry_may_demand_credentials(registry, login, header):
     ("schema", "body", "reason"),
     [
         ("not json", b"", "unknown_schema"),
+        (json.dumps({"type": "array", "items": "long"}), b"\1", "truncated"),
         (json.dumps(record("R", a="Missing")), b"", "unknown_schema"),
         (
             json.dumps({"type": "array", "items": "null"}),
@@ -179,7 +181,21 @@ def test_the_registry_may_demand_credentials(registry, login, header):
         ),
         (json.dumps(record("R", next=["null", "R"])), b"\2" * 1000, "too_deep"),
     ],
-    ids=["no json", "no such name", "endless array", "endless nesting"],
+    ids=["no json", "no block size", "no such name", "endless array", "endless nesting"],
 )
 def test_hostile_schemas_and_records_are_rejected(registry, schema, body, reason):
     assert outcomes(reading(registry), [registry.prefix(schema) + body]) == [reason]
+
+
+def test_damaged_frames_and_headers_never_harm_their_neighbours(registry):
+    rng, good = random.Random(3), registry.prefix(SIMPLE) + bytes(8)
+    values = [each for bad in mutations(rng, [good], 100) for each in (good, bad)]
+    headers = [[("__value_schema_id", b"\1" + bytes(15) + b"\1")] * (row % 2) for row in range(200)]
+    records = Records.of(values, headers=headers)
+    data = records.data.copy()
+    for row in range(1, 200, 2):
+        data[rng.randrange(records.header_starts[row], records.header_ends[row])] = rng.randrange(
+            256
+        )
+    batch = reading(registry, texts=["$header.x"]).decode(replace(records, data=data)).batch
+    assert set(range(0, 200, 2)) <= set(batch.offsets.tolist())

@@ -38,7 +38,7 @@ validate-deploy: setup ## check the image's commands, the compose file and the K
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=/path/to/python")'
-	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+	@$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
 # Byte-compiling every module of every dependency would take longer than the rest of the install.
 $(VENV)/.product: pyproject.toml | $(BIN)/python

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 import subprocess
 import time
 import urllib.request
@@ -10,14 +9,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.apache_kafka import free_port as free_port
+
 
 def program(name, package):
     return shutil.which(name) or pytest.skip(f"{name} is missing: install {package}")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def get(url):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from contextlib import closing
 
 import click
 
@@ -80,7 +79,7 @@ def command(
         hold_seconds = units.duration(hold, "--hold") / units.SECOND
         receiver = Alertmanager(replicas, config.name, hold_seconds)
     group = group or default_group(config.name, receiver)
-    with closing(AlertTopic(config, stop_on_signal(), group)) as topic:
+    with AlertTopic(config, stop_on_signal(), group) as topic:
         origins = ", ".join(endpoint.origin for endpoint in receiver.endpoints)
         log.info("Forwarding %s to %s, as the group %s", topic.name, origins, group)
         forwarder = Forwarder(topic, receiver, skip_refused)

@@ -1,6 +1,5 @@
 """`stream-detect tail`."""
 
-from contextlib import closing
 from itertools import islice
 from typing import Any
 
@@ -47,7 +46,7 @@ def command(
         return monitor in (None, alert["monitor"]) and key in (None, alert.get("key"))
 
     printer = AlertPrinter()
-    with closing(AlertTopic(config, stop_on_signal())) as topic:
+    with AlertTopic(config, stop_on_signal()) as topic:
         if not topic.open(wait=not until_end):
             return
         earlier = history(topic, None if from_start else last, wanted)

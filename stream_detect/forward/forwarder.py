@@ -86,6 +86,7 @@ class Forwarder:
         while not topic.stop.is_set():
             if time.monotonic() >= due:
                 self._retrying(self._receiver.keep_alive)
+                self._next = topic.positions()  # past any transaction markers
                 self._commit()  # even when idle, or the broker would let the offsets expire
                 topic.discover()
                 due = time.monotonic() + KEEP_ALIVE_SECONDS

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaError
 
 from stream_detect.config import Config
 from stream_detect.errors import UserError
@@ -118,5 +119,10 @@ class AlertTopic:
         self.consumer.resume(*self.partitions)
         self.seek(ends)
 
-    def close(self) -> None:
+    def __enter__(self) -> "AlertTopic":
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self.consumer.close(autocommit=False)
+        if isinstance(error, KafkaError):  # such as a missing ACL; outages are waited out
+            raise UserError(f"cannot read the topic {self.name}: {error}") from None

@@ -13,7 +13,7 @@ LATENCY_BOUNDS = np.array(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Histogram:
     bounds: Floats
     counts: Ints  # how many values were at or below each bound
@@ -23,11 +23,12 @@ class Histogram:
     def empty(cls, bounds: Floats) -> "Histogram":
         return cls(bounds, np.zeros(len(bounds), np.int64), 0.0)
 
-    def plus(self, values: Floats) -> "Histogram":
-        """Add these values, leaving out NaN."""
+    @classmethod
+    def of(cls, bounds: Floats, values: Floats) -> "Histogram":
+        """Count these values, leaving out NaN."""
         ordered = np.sort(values)  # vectorised, so quicker than placing each value; NaN goes last
-        counts = ordered.searchsorted(self.bounds, side="right")
-        return self + Histogram(self.bounds, counts, float(ordered[: counts[-1]].sum()))
+        counts = ordered.searchsorted(bounds, side="right")
+        return cls(bounds, counts, float(ordered[: counts[-1]].sum()))
 
     def __add__(self, other: "Histogram") -> "Histogram":
         return Histogram(self.bounds, self.counts + other.counts, self.total + other.total)

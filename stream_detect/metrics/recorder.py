@@ -17,7 +17,7 @@ from stream_detect.engine.output import Output
 from stream_detect.metrics import server
 from stream_detect.metrics.families import families
 from stream_detect.metrics.health import Health
-from stream_detect.metrics.histogram import SCORE_BOUNDS, Histogram
+from stream_detect.metrics.histogram import LATENCY_BOUNDS, SCORE_BOUNDS, Histogram
 from stream_detect.metrics.totals import Partition, Totals
 from stream_detect.metrics.worst import Reading
 
@@ -28,8 +28,7 @@ class Tally:
 
     counts: Mapping[str, Mapping[str, int]]
     alerts: Counter[tuple[str, str, str]]
-    scores: dict[str, Histogram] = field(default_factory=dict)
-    readings: dict[str, list[Reading]] = field(default_factory=dict)
+    scored: list[tuple[str, Histogram, list[Reading]]] = field(default_factory=list)  # by monitor
 
 
 class Metrics:
@@ -63,11 +62,10 @@ class Metrics:
         alerts = Counter((a["monitor"], a["kind"], a["status"]) for a in output.alerts)
         tally, now = Tally(output.counts, alerts), self._clock()
         for monitor, parts in output.scored.items():
-            scores, readings = Histogram.empty(SCORE_BOUNDS), []
+            worst = self._totals.monitors[monitor].worst
             for scored in parts:
-                scores = scores.plus(scored.verdicts.scores)
-                readings += self._totals.monitors[monitor].worst.readings(partition, scored, now)
-            tally.scores[monitor], tally.readings[monitor] = scores, readings
+                scores = Histogram.of(SCORE_BOUNDS, scored.verdicts.scores)
+                tally.scored.append((monitor, scores, worst.readings(partition, scored, now)))
         return tally
 
     def committed(
@@ -81,7 +79,7 @@ class Metrics:
             totals.records += records
             totals.rejects.update(rejects)
             # A producer's clock may be ahead of ours.
-            totals.latency = totals.latency.plus(np.maximum(latencies, 0.0))
+            totals.latency += Histogram.of(LATENCY_BOUNDS, np.maximum(latencies, 0.0))
             totals.committed_at = time.time()
         self.health.committed(records - rejected, rejected)
 
@@ -124,9 +122,8 @@ class Metrics:
             monitors[name].counts.update(counts)
         for (name, kind, status), count in tally.alerts.items():
             monitors[name].alerts[kind, status] += count
-        for name, scores in tally.scores.items():
+        for name, scores, readings in tally.scored:
             monitors[name].scores += scores
-        for name, readings in tally.readings.items():
             for reading in readings:
                 monitors[name].worst.offer(reading, now)
 

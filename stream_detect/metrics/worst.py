@@ -52,8 +52,10 @@ class WorstKeys:
         scores = scored.verdicts.scores
         rows: dict[str, int] = {}
         held = {seat.reading.key: seat for seat in self.seats.values()}
-        challengers = np.flatnonzero(scores > self._weakest(now)[1])
-        for row in challengers[np.argsort(-scores[challengers])[:CANDIDATES]].tolist():
+        [challengers] = (scores > self._weakest(now)[1]).nonzero()
+        if len(challengers) > 1:
+            challengers = challengers[np.argsort(-scores[challengers])[:CANDIDATES]]
+        for row in challengers.tolist():
             key = scored.key(row)
             if len(rows) < SEATS and (key not in held or scores[row] > held[key].reading.score):
                 rows.setdefault(key, row)

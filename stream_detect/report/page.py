@@ -33,7 +33,7 @@ def page(
     labels: Mapping[str, float],
 ) -> str:
     rejected = ", ".join(f"{count:,} {text(why)}" for why, count in rejects.items() if count)
-    measures = _tiles((f"{value:.3f}", text(name)) for name, value in labels.items())
+    measures = _tiles((f"{value:.4f}", text(name)) for name, value in labels.items())
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">

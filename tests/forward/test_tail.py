@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.forward.commands import alert, invoke, printed
 from tests.servers import running
@@ -30,3 +31,12 @@ def test_a_missing_topic_is_named(absent_topic):
     result = invoke("tail", absent_topic)
     assert result.exit_code == 2
     assert f"there is no topic {absent_topic.name}" in result.output
+
+
+def test_the_consumer_in_the_manual_works(topic):
+    manual = (Path(__file__).parents[2] / "docs" / "forwarding.md").read_text()
+    code = manual.split("```python\n")[1].split("```")[0]
+    code = code.replace("host-metrics.alerts", topic.name).replace("localhost:9092", topic.brokers)
+    topic.write(alert("a"))
+    with running(sys.executable, "-u", "-c", code, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "2027-01-02T09:30:00.120Z host-a a is firing\n"

@@ -60,7 +60,9 @@ FLEET = [f"host-{number}" for number in range(10)] * 300
 
 def test_a_histogram_agrees_with_counting_by_hand():
     values = np.array([0, 0.5, 0.51, 3, np.nan, 19, 400, np.nan])
-    histogram = Histogram.empty(SCORE_BOUNDS).plus(values[:3]).plus(values[3:]).plus(values[:0])
+    histogram = Histogram.empty(SCORE_BOUNDS)
+    for part in (values[:3], values[3:], values[:0]):
+        histogram += Histogram.of(SCORE_BOUNDS, part)
     assert histogram.counts.tolist() == [sum(values <= bound) for bound in SCORE_BOUNDS]
     assert histogram.total == np.nansum(values)
 

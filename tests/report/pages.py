@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from tests.servers import program
@@ -54,13 +53,10 @@ def draw_picture():
         fleet().write_csv(f"{folder}/hosts.csv")
         options = "--key host --time ts --features cpu,latency --report report.html"
         scan = [sys.executable, "-m", "stream_detect", "scan", "hosts.csv", *options.split()]
-        subprocess.run(scan, cwd=folder, check=True)
-        page = chromium.new_page(viewport={"width": 1100, "height": 730})
+        subprocess.run(scan, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        page = chromium.new_page(viewport={"width": 1100, "height": 712})
         page.goto(f"file://{folder}/report.html")
         page.screenshot(path=PICTURE)
-    Image.open(PICTURE).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
-        PICTURE, optimize=True
-    )
 
 
 if __name__ == "__main__":

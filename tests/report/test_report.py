@@ -73,7 +73,7 @@ def test_the_page_shows_series_incidents_outliers_alphas_and_labels(visit, tmp_p
     assert worst["summary"] in page.inner_text(".incidents")
     assert page.inner_text(".monitor .tiles b") == str(len(firing))
     assert page.inner_text(".chosen").split()[::3] == ["1e-4", str(len(firing))]
-    assert "0.930" in page.inner_text("#labels")
+    assert "0.9300" in page.inner_text("#labels")
     assert "2 truncated" in page.inner_text("header")
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380

@@ -37,7 +37,7 @@ def listed(name: str, text: str) -> Callable[[Command], Command]:
 @click.option("--silence", metavar="5m", help="Alert when a key stops sending for this long.")
 @click.option("--learn-until", metavar="N|7d|TIME", help="Stop learning after this.")
 @listed("--include", "Fields to copy into alerts.")
-@click.option("--time-format", metavar="FORMAT", help="s, ms, us, ns, or such as '%d/%m/%Y %H:%M'.")
+@click.option("--time-format", metavar="FORMAT", help="s, ms, excel, or such as '%d/%m/%Y %H:%M'.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark.")
 @click.option("--label", metavar="FIELD", help="Measure the scores against this 0/1 field.")
 @click.option("--top", type=int, metavar="N", help="Print the N worst rows instead of alerts.")

@@ -103,7 +103,8 @@ class Columns:
             return times
         times = np.empty(len(cells.table), np.int64)
         unit = EPOCH_UNITS[form] if form else scalars.BY_SIZE
-        scalars.read_times(cells.data, cells.table, self._time, self._point, unit, times)
+        if scalars.read_times(cells.data, cells.table, self._time, self._point, unit, times):
+            scalars.read_written_times(cells.data, cells.table, self._time, times)
         if form == "excel":  # days, which were read in trillionths
             days = times[times != NO_TIME] / 1e12 - EXCEL_EPOCH
             times[times != NO_TIME] = np.rint(days * 86_400_000).astype(np.int64) * 1000

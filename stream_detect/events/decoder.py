@@ -60,8 +60,11 @@ class Decoder:
         if kafka and kafka.registry:
             warm_up(kafka.format)
         records = Records.of([b'{"escaped": "\\t"}'])
-        JsonFormat(["escaped"]).cells(records.data, records.starts, records.ends)
-        Columns(self.columns.fields).read(self._fields.cells(records), records.offsets)
+        if not kafka or kafka.format == "json":
+            JsonFormat(["escaped"]).cells(records.data, records.starts, records.ends)
+        cells = self._fields.cells(records)
+        cells.table[:, :, KIND] = TEXT  # written times have a kernel of their own
+        Columns(self.columns.fields).read(cells, records.offsets)
 
     def fields_found(self, records: Records) -> list[str]:
         sample = self._fields.sample(records.take(slice(SAMPLED)))

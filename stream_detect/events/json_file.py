@@ -57,7 +57,6 @@ class JsonLinesFile(Source):
 
     def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
         json_format, rest = JsonFormat(paths), b""
-        self.sample()  # before the head is gone
         for piece in chain(self._text.pieces(), [b"\n"]):
             text = rest + piece
             data = np.frombuffer(text, np.uint8)

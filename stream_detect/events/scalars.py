@@ -25,6 +25,7 @@ from stream_detect.events.cells import (
 HARD = math.inf  # a number too close to call, or too near the ends of the range
 UNREAD = -math.inf  # text that is no number
 
+WRITTEN = NO_TIME + 1  # in place of a time that is text, but no number
 BY_SIZE = 99  # in place of an epoch's unit, as a power of ten of a microsecond
 EARLIEST, LATEST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1  # the years 1 to 9999
 
@@ -65,17 +66,18 @@ def read_numbers(data: Bytes, table: Ints, point: int, out: Floats) -> int:
 
 
 @kernel
-def read_times(data: Bytes, table: Ints, column: int, point: int, unit: int, out: Ints) -> None:
-    """Microseconds since the epoch, or NO_TIME."""
+def read_times(data: Bytes, table: Ints, column: int, point: int, unit: int, out: Ints) -> int:
+    """Epochs as microseconds, or NO_TIME. Returns how many are left as WRITTEN."""
+    written = 0
     for row in range(len(out)):
         kind, start, end = _cell(data, table, row, column)
         time = NO_TIME
         if kind == BARE or kind == TEXT:  # noqa: SIM109
             valid, mantissa, _, power = _decimal(data, start, end, point)
-            if valid:
-                time = _epoch(-mantissa if data[start] == MINUS else mantissa, power, unit)
-            else:
-                time = _iso_time(data, start, end)
+            if not valid:
+                out[row], written = WRITTEN, written + 1
+                continue
+            time = _epoch(-mantissa if data[start] == MINUS else mantissa, power, unit)
         elif kind == INTEGER or kind == DECIMAL:  # noqa: SIM109
             time = _epoch(start, -end if kind == DECIMAL else 0, unit)
         elif kind == FLOAT:
@@ -83,6 +85,17 @@ def read_times(data: Bytes, table: Ints, column: int, point: int, unit: int, out
         elif kind == INSTANT:
             time = start
         out[row] = time if EARLIEST <= time <= LATEST else NO_TIME
+    return written
+
+
+@kernel
+def read_written_times(data: Bytes, table: Ints, column: int, out: Ints) -> None:
+    """A kernel of its own, so that a file of epochs never has to compile it."""
+    for row in range(len(out)):
+        if out[row] == WRITTEN:
+            _, start, end = _cell(data, table, row, column)
+            time = _iso_time(data, start, end)
+            out[row] = time if EARLIEST <= time <= LATEST else NO_TIME
 
 
 @helper

@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from stream_detect.events import streams
@@ -30,8 +31,9 @@ class TextFile:
         return self._head.removeprefix(codecs.BOM_UTF8)
 
     def pieces(self) -> Iterator[bytes]:
-        yield self.head(lines=1)
-        yield from self._rest
+        """From now on the head stays as it is."""
+        head, rest, self._rest = self.head(lines=1), self._rest, iter(())
+        return chain([head], rest)
 
     def share_read(self) -> float | None:
         return self._file.tell() / self._size if self._size else None

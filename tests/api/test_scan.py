@@ -38,6 +38,13 @@ def test_without_features_ids_times_and_labels_are_left_out(caplog):
     assert "Features: cpu. Left out: id (id), ts (time), label (label)" in caplog.messages
 
 
+def test_doubtful_input_gets_a_warning(caplog):
+    columns = {"ts": [20270102] * 2, "host": [None] * 2, "cpu": ["1", "12 ms"]}
+    stream_detect.scan(columns, **SETTINGS)
+    for part in ("--time-format %Y%m%d", "host has no value", "'12 ms' in row 1"):
+        assert part in caplog.text
+
+
 def test_top_is_the_highest_scores_across_batches(monkeypatch):
     monkeypatch.setattr(frames, "ROWS_AT_ONCE", 300)
     result = stream_detect.scan(hosts(), top=7, include=["id"], **SETTINGS)

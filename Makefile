@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SCRIPTS = $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
+BENCHMARKS ?= $(filter-out peer_% picture quality,$(SCRIPTS))
 
 .PHONY: help setup demo test lint kafka chaos bench dashboard validate-deploy
 
@@ -27,8 +29,8 @@ kafka: setup ## run Apache Kafka on 127.0.0.1:9092 until interrupted
 chaos: setup ## inject 100 seeded faults, and compare the alerts with an undisturbed run
 	$(BIN)/python -m tests.kafka.chaos --faults 100 --seed 1
 
-bench: setup ## time the product beside its peers
-	$(BIN)/python -m benchmarks
+bench: setup ## run the benchmarks that need no outside data; choose with BENCHMARKS="a b"
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 dashboard: setup ## regenerate the Grafana dashboard
 	$(BIN)/python -m deploy.grafana.dashboard

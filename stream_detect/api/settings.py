@@ -27,12 +27,14 @@ def configure(
     known = (*Monitor.__struct_fields__, *SHARED, "monitor")
     if unknown := [name for name in settings if name not in known]:
         raise UserError(f"unknown setting {unknown[0]!r}. {suggestion(unknown[0], known)}")
+    if config is None and "monitor" in own:
+        raise UserError("monitor picks one from a configuration, and none was given")
     plain = {"monitors": [{}]} if config is None else _plain(config, own.pop("monitor", None))
     plain |= {name: own.pop(name) for name in SHARED if name in own}
     if config is None and not own.keys() & {"features", "categories", "window", "silence"}:
         key = own.get("key", [])
-        taken = [plain.get("time"), label, *([key] if isinstance(key, str) else key)]
-        own["features"] = _numeric_fields(source, [path for path in taken if path is not None])
+        taken = [plain.get("time"), label, *([key] if isinstance(key, str | int) else key)]
+        own["features"] = _numeric_fields(source, [str(each) for each in taken if each is not None])
     plain["monitors"] = [monitor | own for monitor in plain["monitors"]]
     try:
         parsed = parse(plain)

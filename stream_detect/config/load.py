@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ INTEGER = re.compile(r"[-+]?\d[\d_]{0,30}(?<!_)", re.ASCII)
 DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 BOOLEANS = {"true": True, "false": False}
 SWITCHES = BOOLEANS | {"yes": True, "no": False, "on": True, "off": False}
+NUMBER_TYPES = {inspect.AnyType, inspect.IntType, inspect.FloatType}
 TYPE_WORDS = {
     "str": "text",
     "int": "a whole number",
@@ -50,6 +52,8 @@ def _fit(value: Any, expected: inspect.Type, place: str) -> Any:
     """Give unquoted values the type that their setting takes, and refuse unknown settings."""
     options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
     kinds: dict[type, Any] = {type(option): option for option in options}
+    if hasattr(value, "tolist"):  # from numpy or pandas
+        value = value.tolist()
     if isinstance(value, dict) and inspect.StructType in kinds:
         return _fit_settings(value, kinds[inspect.StructType], place)
     if isinstance(value, dict):
@@ -60,7 +64,10 @@ def _fit(value: Any, expected: inspect.Type, place: str) -> Any:
         return [_fit(item, inner, f"{place}[{index}]") for index, item in enumerate(value)]
     if isinstance(value, str):
         return _fit_text(value, kinds)
-    return value.item() if hasattr(value, "item") else value  # a numpy scalar
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
+    only_text = inspect.StrType in kinds and not kinds.keys() & NUMBER_TYPES
+    return str(value) if only_text and type(value) is int else value  # a column named 0
 
 
 def _fit_text(text: str, kinds: dict[type, Any]) -> Any:
@@ -71,8 +78,7 @@ def _fit_text(text: str, kinds: dict[type, Any]) -> Any:
         return spellings.get(text.lower(), str(text))
     if inspect.BoolType in kinds:
         return SWITCHES.get(text.lower(), str(text))
-    takes_numbers = kinds.keys() & {inspect.AnyType, inspect.IntType, inspect.FloatType}
-    if not (isinstance(text, document.Unquoted) and takes_numbers):
+    if not (isinstance(text, document.Unquoted) and kinds.keys() & NUMBER_TYPES):
         return str(text)
     if INTEGER.fullmatch(text):
         return int(text.replace("_", ""))

@@ -8,21 +8,13 @@ import numpy as np
 import polars as pl
 
 from stream_detect.arrays import Ints
-from stream_detect.config import Fields
 from stream_detect.errors import UserError
 from stream_detect.events import cells as kinds
-from stream_detect.events.batch import Batch
 from stream_detect.events.cells import END, KIND, START, Cells
-from stream_detect.events.columns import Columns
 from stream_detect.events.source import SAMPLE_ROWS, Source
 
 ROWS_AT_ONCE = 1 << 15
 WIDE_NUMBERS = (pl.UInt64, pl.Int128, pl.UInt128, pl.Decimal)  # read exactly, by their digits
-
-
-def batches(frame: Any, fields: Fields) -> Iterator[Batch]:
-    """The usable events of a frame or a dict."""
-    return (decoded.batch for decoded in Frame(frame).read(Columns(fields)))
 
 
 class Frame(Source):
@@ -36,12 +28,16 @@ class Frame(Source):
         return list(self._columns)
 
     def sample(self) -> list[dict[str, Any]]:
-        return self._frame.head(SAMPLE_ROWS).lazy().select(**self._columns).collect().to_dicts()
+        rows = self._select(self.paths()).head(SAMPLE_ROWS).lazy().collect().rows()
+        return [dict(zip(self._columns, row, strict=True)) for row in rows]
+
+    def _select(self, paths: Sequence[str]) -> pl.DataFrame | pl.LazyFrame:
+        chosen = [self._columns[path].alias(str(at)) for at, path in enumerate(paths)]
+        # With nothing to read, as when only counting, any column gives the number of rows.
+        return self._frame.select(chosen or [*self._columns.values()][:1])
 
     def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
-        # With nothing to read, as when only counting, any column gives the number of rows.
-        chosen = [self._columns[path].alias(path) for path in paths] or [pl.first()]
-        wanted = self._frame.select(chosen)
+        wanted = self._select(paths)
         parts: Iterator[pl.DataFrame]
         if isinstance(wanted, pl.LazyFrame):
             parts = iter(wanted.collect_batches(chunk_size=ROWS_AT_ONCE))
@@ -49,8 +45,8 @@ class Frame(Source):
             parts = wanted.iter_slices(ROWS_AT_ONCE)
         for part in parts:
             cells, data = Cells.blank(np.empty(0, np.uint8), len(part), len(paths)), b""
-            for column, path in enumerate(paths):
-                data += _fill(cells.table[:, column], part[path], len(data))
+            for column in range(len(paths)):
+                data += _fill(cells.table[:, column], part.to_series(column), len(data))
             yield cells.over(np.frombuffer(data, np.uint8))
 
 
@@ -124,11 +120,11 @@ def _series(name: str, values: Any) -> pl.Series:
     if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":
         return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]"))
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
-        return pl.Series(name, values)
+        return pl.Series(name, values.astype(values.dtype.newbyteorder("="), copy=False))
     values = list(values)
     try:
         return pl.Series(name, values)
-    except (TypeError, OverflowError, pl.exceptions.PolarsError):  # of mixed types
+    except (TypeError, OverflowError, UnicodeError, pl.exceptions.PolarsError):  # of mixed types
         if {type(value) for value in values} <= {int, float, dict, type(None)}:
             return pl.Series(name, values, strict=False)
         return pl.Series(name, [_as_text(value) for value in values], pl.String)
@@ -139,7 +135,8 @@ def _as_text(value: Any) -> str | None:
         return None
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    text = str(value).encode(errors="backslashreplace").decode()
+    return text.lower() if isinstance(value, bool) else text
 
 
 def _flattened(

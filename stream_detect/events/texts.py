@@ -61,7 +61,12 @@ def read_texts(cells: Cells, column: int) -> Texts:
     data = data[:size]
     if not plain:
         unusual = np.flatnonzero(hashes == UNUSUAL if _is_utf8(data) else hashes)
-        spelled = texts_of([spell(cells, row, column) for row in unusual.tolist()])
+        # Fractions and times mostly repeat, so each different cell is spelled once.
+        alike = cells.table[unusual, column].view("V24").ravel()
+        _, firsts, kinds = np.unique(alike, return_index=True, return_inverse=True)
+        spelled = texts_of([spell(cells, row, column) for row in unusual[firsts].tolist()]).take(
+            kinds
+        )
         starts[unusual], ends[unusual] = spelled.starts + size, spelled.ends + size
         data = np.concatenate([data, spelled.data])
     hash_spans(data, starts, ends, hashes)

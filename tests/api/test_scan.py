@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -36,6 +37,12 @@ def test_without_features_ids_times_and_labels_are_left_out(caplog):
     with caplog.at_level("INFO", "stream_detect"):
         stream_detect.scan(hosts(), key="host", detectors=["zscore"])
     assert "Features: cpu. Left out: id (id), ts (time), label (label)" in caplog.messages
+
+
+def test_settings_may_be_numpy_and_pandas_values():
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 2)))
+    result = stream_detect.scan(frame, features=frame.columns, detectors=np.array(["zscore"]))
+    assert np.isfinite(result.scores[-1])
 
 
 def test_doubtful_input_gets_a_warning(caplog):

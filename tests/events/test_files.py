@@ -19,8 +19,9 @@ from stream_detect import UserError
 from stream_detect.config import Fields
 from stream_detect.events import streams
 from stream_detect.events.batch import concat
+from stream_detect.events.columns import Columns
 from stream_detect.events.files import open_file
-from stream_detect.events.frames import batches
+from stream_detect.events.frames import Frame
 from tests.events.decoding import events_of, mutations
 
 FIELDS = Fields(numbers=("v",), texts=("k",), time="t")
@@ -149,7 +150,8 @@ COLUMNS = {"t": TIMES, "k": ["7", "b"], "v": [1234.5, None]}
     ids=lambda frame: type(frame).__name__,
 )
 def test_frames_read_as_files_do(frame):
-    assert list(events_of(concat(list(batches(frame, FIELDS))))) == EVENTS
+    [decoded] = Frame(frame).read(Columns(FIELDS))
+    assert list(events_of(decoded.batch)) == EVENTS
 
 
 def test_parquet_has_nested_fields_and_whole_floats_as_keys(read):

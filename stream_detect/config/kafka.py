@@ -139,6 +139,9 @@ class Kafka(Guarded, kw_only=True):
         if reserved := sorted(RESERVED_CLIENT_SETTINGS & self.client.keys()):
             raise ValueError(f"`client` may not set {reserved[0]}: delivery depends on it")
 
+    def signing_key(self) -> bytes | None:
+        return (reveal(self.state_secret) or "").encode() or None
+
     @property
     def servers(self) -> list[str]:
         listed = self.brokers.split(",") if isinstance(self.brokers, str) else self.brokers

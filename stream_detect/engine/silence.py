@@ -118,21 +118,26 @@ def _watch(
         slot = rows[0, row]
         if slot < 0:
             continue
-        if stream[ONLY_KEY] and clock[row] - stream[CLOCK] >= period:
-            count = _sweep(keys, stream, period, due, changes, count)
-            stream[RESTARTED] = clock[row] - EARLY
         key = keys[slot]
+        now = max(clock[row], stream[CLOCK]) if stream[ONLY_KEY] else clock[row]
+        resumed = since[row]
+        if heard[row] > now and (stream[SILENT] or (key[SILENT] and stream[ONLY_KEY] == slot + 1)):
+            # When the clock comes to believe this jump, it must not count as another silence.
+            now = resumed = heard[row]
+        if stream[ONLY_KEY] and now - stream[CLOCK] >= period:
+            count = _sweep(keys, stream, period, due, changes, count)
+            stream[RESTARTED] = now - EARLY
         if _deadline(key, stream, period) <= clock[row]:
             count = _change(changes, count, BY_DEADLINE, slot, key, _deadline(key, stream, period))
         if key[SILENT]:
-            back = since[row] if stream[ONLY_KEY] == slot + 1 else heard[row]
+            back = resumed if stream[ONLY_KEY] == slot + 1 else heard[row]
             count = _change(changes, count, row, slot, key, back)
         if stream[SILENT]:
-            count = _change(changes, count, row, STREAM, stream, since[row])
+            count = _change(changes, count, row, STREAM, stream, resumed)
         for sender in (key, stream):
             _hear(sender, heard[row], period)
             sender[PARTITION], sender[OFFSET] = rows[1, row], rows[2, row]
-        stream[CLOCK] = clock[row]
+        stream[CLOCK] = now
         stream[ONLY_KEY] = slot + 1 if stream[ONLY_KEY] in (0, slot + 1) else MANY
         due[0] = min(due[0], _deadline(key, stream, period))
     return _sweep(keys, stream, period, due, changes, count)

@@ -54,15 +54,16 @@ class _WholeFetch(Fetcher.PartitionRecords):
 
 def _receive(transport: Any) -> tuple[bytes, Exception | None]:
     """kafka-python's own loop reads 4 KiB at a time, which costs more than all our decoding."""
-    parts = []
+    parts, failure = [], KafkaConnectionError("socket disconnected")
     try:
         while part := transport._sock.recv(RECEIVE_BYTES):
             parts.append(part)
     except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
         return b"".join(parts), None
     except OSError as error:
-        return b"", KafkaConnectionError(error)
-    return b"", KafkaConnectionError("socket disconnected")
+        failure = KafkaConnectionError(error)
+    # A broker's last words say why it hung up. The next read finds the connection closed again.
+    return (b"".join(parts), None) if parts else (b"", failure)
 
 
 for _transport in (KafkaTCPTransport, KafkaSSLTransport):

@@ -1,7 +1,7 @@
 """kafka-python's clients, with security applied and errors that name their cause."""
 
 import logging
-import ssl
+import re
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -9,6 +9,7 @@ from kafka.errors import KafkaConfigurationError, KafkaError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from stream_detect.config.kafka import Kafka, Secret, Tls, reveal
+from stream_detect.config.tls import tls_context
 from stream_detect.errors import UserError
 from stream_detect.wording import suggestion
 
@@ -90,23 +91,6 @@ def _security(settings: Kafka) -> dict[str, Any]:
     return options
 
 
-def tls_context(tls: Tls) -> ssl.SSLContext:
-    setting = "ca"
-    try:
-        context = ssl.create_default_context(cafile=tls.ca)
-        if tls.certificate:
-            setting = "certificate, key or key_password"
-            # With no password at all, OpenSSL would ask the terminal for one.
-            context.load_cert_chain(tls.certificate, tls.key, reveal(tls.key_password) or "")
-        if tls.crl:
-            setting = "crl"
-            context.load_verify_locations(tls.crl)
-            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
-    except OSError as error:
-        raise UserError(f"cannot load the TLS {setting}: {error.strerror}") from None
-    return context
-
-
 class _Token(AbstractTokenProvider):
     def __init__(self, secret: Secret) -> None:
         self._secret = secret
@@ -119,16 +103,17 @@ class _Token(AbstractTokenProvider):
 class _Complaints(logging.Handler):
     """Keeps why the last connection failed: kafka-python logs that, and raises only a timeout."""
 
-    cause: BaseException | None = None
+    cause: str | None = None
 
     def clear(self) -> None:
         self.cause = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Bootstrap connection") and isinstance(record.args, tuple):
-            error = record.args[1]
-            if isinstance(error, BaseException) and not (self.cause and "imeout" in repr(error)):
-                self.cause = error
+            # The last attempt is usually cut short by the deadline, which explains nothing.
+            cause = str(record.args[1])
+            if not (self.cause and re.search("timed? ?out|disconnected", cause, re.IGNORECASE)):
+                self.cause = cause
 
 
 # kafka-python's own log is noisy, and at debug level it prints its settings with their passwords.

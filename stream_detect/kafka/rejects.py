@@ -5,7 +5,6 @@ import time
 from collections import Counter
 
 import msgspec
-import numpy as np
 
 from stream_detect.config import Config
 from stream_detect.config.kafka import Kafka
@@ -48,45 +47,32 @@ class RejectWatch:
     def __init__(self, config: Config, decoder: Decoder) -> None:
         self._decoder = decoder
         self._wanted = config.fields.paths
-        self._unseen = {*config.fields.numbers, *config.fields.texts}
-        self._usable = 0
+        self._any_usable = False
         self._run: Counter[str] = Counter()  # the rejects since the last usable record
         self._sample: Records | None = None
         self._quiet_until = 0.0
 
     def note(self, records: Records, decoded: Decoded) -> None:
-        batch = decoded.batch
-        self._usable += len(batch)
-        if len(batch):
+        if len(decoded.batch):
+            self._any_usable, self._sample = True, None
             self._run.clear()
-        else:
-            self._run.update(each for each in decoded.rejects.reasons if each != "tombstone")
-        self._unseen -= {
-            path
-            for path in self._unseen
-            if (path in batch.numbers and not np.isnan(batch.numbers[path]).all())
-            or (path in batch.texts and batch.texts[path].hashes.any())
-        }
-        self._sample = records if self._run or self._unseen else None
+        elif reasons := [each for each in decoded.rejects.reasons if each != "tombstone"]:
+            self._run.update(reasons)
+            self._sample = records
 
     def report(self) -> None:
         if self._sample is None or time.monotonic() < self._quiet_until:
             return
-        if self._run and (not self._usable or self._run.total() >= TELLING_RUN):
-            [(reason, _)] = self._run.most_common(1)
-            log.error(
-                "NOTHING IS USABLE: the last %d records were all rejected, most because %s. %s "
-                "After mending it, `stream-detect state reset CONFIG --rewind` reads them again.",
-                *(self._run.total(), EXPLANATIONS[reason], self._comparison(self._sample)),
-            )
-            self._quiet_until = time.monotonic() + REPEAT_SECONDS
-        elif self._unseen and self._usable >= TELLING_RUN:
-            log.warning(
-                "None of %d events had a usable value for %s. %s",
-                *(self._usable, listing(sorted(self._unseen)), self._comparison(self._sample)),
-            )
-            self._unseen.clear()
-
-    def _comparison(self, sample: Records) -> str:
-        found = listing(self._decoder.fields_found(sample)) or "none"
-        return f"Fields found: {found}. The configuration names: {listing(self._wanted)}."
+        if self._any_usable and self._run.total() < TELLING_RUN:
+            return
+        [(reason, _)] = self._run.most_common(1)
+        log.error(
+            "NOTHING IS USABLE: the last %d records were all rejected, most because %s. "
+            "Fields found: %s. The configuration names: %s. "
+            "Once that is mended, `stream-detect state reset CONFIG --rewind` starts over.",
+            self._run.total(),
+            EXPLANATIONS[reason],
+            listing(self._decoder.fields_found(self._sample)) or "none",
+            listing(self._wanted),
+        )
+        self._quiet_until = time.monotonic() + REPEAT_SECONDS

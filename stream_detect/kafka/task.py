@@ -11,7 +11,7 @@ from kafka import TopicPartition
 
 from stream_detect.arrays import Ints
 from stream_detect.config import Config, Monitor, parse
-from stream_detect.config.kafka import Kafka, reveal
+from stream_detect.config.kafka import Kafka
 from stream_detect.engine import Engine, Output
 from stream_detect.engine.clock import EARLY, Clock
 from stream_detect.engine.output import Alert
@@ -91,13 +91,12 @@ class Task:
     ) -> None:
         self.partition, self.setup, self.kafka = partition, setup, kafka
         self.monitors = [each for name, each in setup.placed().items() if name not in without]
-        secret = reveal(kafka.state_secret)
         self.engine = Engine(
             self.monitors,
             setup.config.lateness_us,
             kafka.topic,
             timed=True,
-            secret=secret.encode() if secret else None,
+            secret=kafka.signing_key(),
             share=1 / setup.partitions,
         )
         self.states: dict[str, State] = dict(self.engine.states)
@@ -148,7 +147,7 @@ class SourceTask(Task):
         without: Collection[str] = (),
     ) -> None:
         super().__init__(partition, setup, kafka, without)
-        self.clock = Clock(setup.config.lateness_us)  # for the shuffle
+        self.clock = Clock(setup.config.lateness_us)  # moved by events alone
         self.states[SHUFFLE_STATE] = self.clock.state
         self.watch: RejectWatch | None = None
         self._decoder = decoder
@@ -166,17 +165,16 @@ class SourceTask(Task):
             self.watch.note(records, decoded)
         if not len(batch):
             return
-        output = self.engine.process(batch)
+        output, moments = self.engine.process(batch), self.clock.read(batch.times)
         if self.setup.feeds_shuffle:
-            moments = self.clock.read(batch.times)
             outbox.shuffled.append(shuffle.Timed(batch, moments.clock, moments.heard))
             self._mark(shuffle.ACTIVE)
             for monitor in self.setup.config.monitors:
                 output.counts.setdefault(monitor.name, Counter(stray=self.clock.strays))
         self.emit(output)
-        # The clock may have been moved on beyond these events, and must not run away from them.
-        now = self.engine.now
-        self.progress.newest = EARLY if now is None else min(now, int(batch.times.max()))
+        # Quiet time counts from these events, not from a clock that it may have moved past them.
+        believed = max(int(moments.heard[-1]), self.engine.now or EARLY)
+        self.progress.newest = min(believed, int(batch.times.max()))
         self.progress.quiet, self._heard = 0, True
 
     def idle(self, seconds: float) -> None:

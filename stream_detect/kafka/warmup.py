@@ -1,12 +1,8 @@
 """Compiling before joining the group, so that no partition waits for it."""
 
-import logging
-import threading
-
 import numpy as np
 
 from stream_detect.config import Config
-from stream_detect.config.kafka import reveal
 from stream_detect.engine import Engine
 from stream_detect.events.batch import Batch
 from stream_detect.events.decoder import Decoder
@@ -14,25 +10,17 @@ from stream_detect.events.texts import texts_of
 from stream_detect.kafka.split import split
 from stream_detect.kafka.topics import settings_of
 
-log = logging.getLogger(__name__)
-
 EVENTS = 600  # enough for a key to get its own model, and to raise an alert
 
 
 def warm_up(config: Config) -> None:
     """Run made-up events through the kernels that this configuration uses."""
-    notice = threading.Timer(1.5, log.info, ["Compiling for this machine; later starts skip this"])
-    notice.start()
-    try:
-        split(b"", 0, 0)
-        Decoder(config).warm_up()
-        secret = reveal(settings_of(config).state_secret)
-        for monitor in config.monitors:
-            engine = Engine([monitor], config.lateness_us, secret=(secret or "").encode() or None)
-            engine.process(_made_up(config, step=monitor.window_us or 1_000_000))
-            engine.flush()
-    finally:
-        notice.cancel()
+    split(b"", 0, 0)
+    Decoder(config).warm_up()
+    for monitor in config.monitors:
+        engine = Engine([monitor], config.lateness_us, secret=settings_of(config).signing_key())
+        engine.process(_made_up(config, step=monitor.window_us or 1_000_000))
+        engine.flush()  # which also refuses river's models if there is no secret
 
 
 def _made_up(config: Config, step: int) -> Batch:

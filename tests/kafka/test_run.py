@@ -79,13 +79,6 @@ def test_nothing_usable_is_said_with_the_fields_found(pipeline, caplog):
     assert "Fields found: ts, host, cpu" in caplog.text
 
 
-def test_a_field_that_never_comes_is_named(pipeline, caplog):
-    pipe = pipeline([LOAD | {"key": "hots"}])
-    pipe.produce(generate(1000))
-    pipe.run()
-    assert "None of 1000 events had a usable value for hots" in caplog.text
-
-
 def test_start_latest_holds_only_for_a_new_group(pipeline):
     pipe = pipeline(start="latest")
     pipe.produce(generate(10))
@@ -125,14 +118,16 @@ def test_time_passes_on_a_quiet_topic_and_a_replay_agrees(pipeline, monkeypatch)
     pipe.produce([event | {"ts": event["ts"] + 20_000} for event in events])
     pipe.run()
 
-    print([(a["key"], a["status"], a["time"], a["summary"]) for a in pipe.alerts()])
     firing, resolved = pipe.alerts()
     assert (firing["kind"], firing["status"], resolved["status"]) == (
         "silence",
         "firing",
         "resolved",
     )
-    assert resolved["incident"] == firing["incident"]
+    assert (resolved["incident"], resolved["time"]) == (
+        firing["incident"],
+        "2027-01-15T08:00:20.000Z",
+    )
 
 
 def test_time_stands_still_behind_an_open_transaction(pipeline, monkeypatch):

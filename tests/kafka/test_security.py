@@ -1,0 +1,179 @@
+"""TLS, mutual TLS, SASL and ACLs, on an Apache Kafka of their own."""
+
+import logging
+import shutil
+import subprocess
+
+import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
+
+from stream_detect.config import parse
+from stream_detect.errors import UserError
+from stream_detect.kafka import clients
+from tests import apache_kafka
+from tests.kafka.pipeline import LOAD, Pipeline, generate, total
+
+PASSWORD = "a-password-for-tests"
+MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+MODULES = "org.apache.kafka.common.security"
+# An unsigned token for {"sub": "detector", "exp": 4102444800}, which Kafka's default accepts.
+TOKEN = "eyJhbGciOiJub25lIn0.eyJzdWIiOiJkZXRlY3RvciIsImV4cCI6NDEwMjQ0NDgwMH0."
+
+
+@pytest.fixture(scope="module")
+def certificates(tmp_path_factory):
+    if not shutil.which("openssl"):
+        pytest.skip("certificates need OpenSSL: apt install openssl")
+    folder = tmp_path_factory.mktemp("certificates")
+
+    def issue(name, *options):
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", f"{name}.key"]
+        command = ["openssl", "req", "-x509", *key, "-out", f"{name}.pem", "-subj", f"/CN={name}"]
+        subprocess.run([*command, *options], cwd=folder, check=True, capture_output=True)
+
+    signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    for authority in ("ca", "other-ca"):
+        issue(authority, "-nodes", "-addext", "keyUsage=keyCertSign,cRLSign")
+    issue("broker", "-nodes", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    issue("detector", "-passout", f"pass:{PASSWORD}", *signed)
+    parts = [(folder / name).read_text() for name in ("broker.key", "broker.pem")]
+    (folder / "keystore.pem").write_text("".join(parts))
+    (folder / "password").write_text(PASSWORD + "\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def broker(certificates):
+    if reason := apache_kafka.missing():
+        pytest.skip(reason)
+    login = {
+        "plain": f'plain.PlainLoginModule required user_detector="{PASSWORD}"',
+        "scram-sha-256": "scram.ScramLoginModule required",
+        "scram-sha-512": "scram.ScramLoginModule required",
+        "oauthbearer": "oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker"',
+    }
+    settings = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": certificates / "keystore.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": certificates / "ca.pem",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": ",".join(MECHANISMS),
+        **{f"listener.name.sasl.{m}.sasl.jaas.config": f"{MODULES}.{c};" for m, c in login.items()},
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:CN=detector",
+    }
+    listeners = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"}
+    users = [f"--add-scram={m}=[name=detector,password={PASSWORD}]" for m in MECHANISMS[1:3]]
+    with apache_kafka.ApacheKafka(None, settings, listeners, users) as broker:
+        yield broker
+
+
+@pytest.fixture
+def secured(broker, certificates, tmp_path):
+    """A pipeline whose service goes through a secured listener."""
+
+    def make(listener, tls=(), **kafka):
+        tls = {"ca": str(certificates / "ca.pem"), **dict(tls)}
+        pipe = Pipeline(broker.address, tmp_path, partitions=2, tls=tls, **kafka)
+        pipe.settings["kafka"]["brokers"] = broker.addresses[listener]
+        pipe.produce(generate(5000))
+        return pipe
+
+    return make
+
+
+def credentials(mechanism, password=PASSWORD):
+    if mechanism == "OAUTHBEARER":
+        return {"mechanism": mechanism, "token": TOKEN}
+    return {"mechanism": mechanism, "username": "detector", "password": password}
+
+
+def allow(pipe, kind, name, *operations, pattern=ResourcePatternType.LITERAL):
+    bindings = [
+        AclBinding(
+            kind, name, pattern, "User:detector", "*", AclOperation[each], AclPermissionType.ALLOW
+        )
+        for each in operations
+    ]
+    for created in pipe.admin.create_acls(bindings).values():
+        created.result()
+
+
+def allow_as_documented(pipe, *more):
+    prefixed = {"pattern": ResourcePatternType.PREFIXED}
+    own = f"{pipe.name}."
+    allow(pipe, ResourceType.TOPIC, pipe.topic, "READ")
+    allow(pipe, ResourceType.TOPIC, pipe.alert_topic, "WRITE", *more)
+    allow(pipe, ResourceType.TOPIC, own, "READ", "WRITE", "DESCRIBE_CONFIGS", *more, **prefixed)
+    allow(pipe, ResourceType.TRANSACTIONAL_ID, own, "WRITE", **prefixed)
+    allow(pipe, ResourceType.GROUP, pipe.name, "READ")
+
+
+def works(pipe):
+    return total(pipe.run(), "events_total") == 5000 and pipe.alerts()
+
+
+def test_tls(secured):
+    assert works(secured("TLS"))
+
+
+def test_mutual_tls_with_an_encrypted_key(secured, certificates):
+    identity = {
+        "certificate": str(certificates / "detector.pem"),
+        "key": str(certificates / "detector.key"),
+        "key_password": {"file": str(certificates / "password")},
+    }
+    assert works(secured("MUTUAL", identity))
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_sasl_with_the_documented_acls(secured, mechanism, caplog):
+    caplog.set_level(logging.DEBUG)
+    pipe = secured("SASL", sasl=credentials(mechanism))
+    allow_as_documented(pipe, "CREATE")
+    assert works(pipe)
+    assert PASSWORD not in caplog.text + repr(pipe.config)
+    assert not any(
+        PASSWORD.encode() in (each.value() or b"") for each in pipe.read(pipe.state_topic)
+    )
+
+
+def test_missing_rights_are_named(secured):
+    pipe = secured("SASL", sasl=credentials("PLAIN"))
+    with pytest.raises(UserError, match=f"denied access.*{pipe.topic}"):
+        pipe.run()
+    allow_as_documented(pipe)
+    with pytest.raises(UserError, match=f"--create --topic {pipe.alert_topic} --partitions 1"):
+        pipe.run()
+
+
+@pytest.mark.parametrize(
+    ("listener", "host", "ca", "sasl", "said"),
+    [
+        ("TLS", "127.0.0.1", "other-ca.pem", None, "certificate verify failed"),
+        ("TLS", "localhost", "ca.pem", None, "not valid for 'localhost'"),
+        ("MUTUAL", "127.0.0.1", "ca.pem", None, "cannot reach"),
+        ("SASL", "127.0.0.1", "ca.pem", credentials("PLAIN", "wrong-one"), "Authentication"),
+        (
+            "SASL",
+            "127.0.0.1",
+            "ca.pem",
+            credentials("SCRAM-SHA-512", "wrong-one"),
+            "Authentication",
+        ),
+    ],
+)
+def test_a_failed_connection_says_why(broker, certificates, listener, host, ca, sasl, said):
+    kafka = {"topic": "t", "brokers": f"{host}:{broker.ports[listener]}", "sasl": sasl}
+    kafka |= {"tls": {"ca": str(certificates / ca)}, "client": {"bootstrap_timeout_ms": 1500}}
+    with pytest.raises(UserError, match=said) as refusal:
+        clients.admin(parse({"kafka": kafka, "monitors": [LOAD]}).kafka)
+    assert "wrong-one" not in str(refusal.value)

@@ -18,9 +18,11 @@ from stream_detect.state import State
 # single holds exactly, and it picks the row. A full row gives up its least count.
 WAYS = 8
 POPULATION_ROWS = 1024
-TOTAL, TOP, ONCE = range(3)  # events; the largest count; values that came once and not again
+# Events; the largest count; values that came once and not again; the recent share of new values.
+TOTAL, TOP, ONCE, LATELY = range(4)
 REPEATS, NOVEL = range(2)  # young keys' events after their first; those with a new value
 MEMORY = 65536  # events, at which all counts fade
+RECENT = 16  # events
 ORDINARY = 0.25  # all chances above this score alike, so that no everyday value can alert
 FADE = 0.6  # leaves no count at exactly 1, which stands for a value seen once
 
@@ -41,8 +43,8 @@ class Rare(Detector, frozen=True):
         for name, table in state.tables.items():
             shape = (layout.categories, rows[name], 2 * WAYS)
             table.declare(f"{self.label}.tally", shape, np.float32)
-        state.keys.declare(f"{self.label}.summary", (layout.categories, 3), np.float32)
-        state.shared.declare(f"{self.label}.summary", (layout.categories, 3), np.float32)
+        state.keys.declare(f"{self.label}.summary", (layout.categories, 4), np.float32)
+        state.shared.declare(f"{self.label}.summary", (layout.categories, 4), np.float32)
         state.shared.declare(f"{self.label}.novelty", (layout.categories, 2))
 
     def score(self, state: State, events: Events) -> Findings:
@@ -96,8 +98,10 @@ def _learn(tally: Singles, summary: Singles, mark: float, count: float) -> None:
     summary[TOTAL] += 1
     summary[TOP] = max(summary[TOP], count + 1)
     summary[ONCE] += (count == 0) - (count == 1)
+    lately = summary[LATELY] + ((count == 0) - summary[LATELY]) / RECENT
+    summary[LATELY] = lately if lately > 1e-6 else 0  # subnormal numbers are slow
     if summary[TOTAL] >= MEMORY:
-        for column in range(len(summary)):
+        for column in (TOTAL, TOP, ONCE):
             summary[column] *= FADE
         for row in range(len(tally)):
             for way in range(WAYS):
@@ -118,6 +122,8 @@ def _chance(summary: Singles, count: float, prior_events: float) -> float:
     if not summary[TOTAL]:
         return 1.0
     new = (summary[ONCE] + 0.5) / (summary[TOTAL] + prior_events)
+    # Only the start of a flood of new values is odd. The rest would blunt every key's calibration.
+    new = max(new, summary[LATELY] ** 4)
     return float(min(new + count / summary[TOP], 1.0))
 
 

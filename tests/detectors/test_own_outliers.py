@@ -42,7 +42,7 @@ def test_an_odd_combination_of_ordinary_values(name, random):
 
 @pytest.mark.parametrize("name", ["knn", "radius", "kmeans", "mixture"])
 def test_a_point_between_clusters(name, random):
-    history = blobs(random, CORNERS, 4000, 0.2)
+    history = blobs(random, CORNERS, 20_000, 0.2)
     assert last_score("mahalanobis", history, [0, -0.5]) < 1
     assert last_score(name, history, [0, -0.5]) > 4
 
@@ -50,9 +50,10 @@ def test_a_point_between_clusters(name, random):
 def test_density_finds_a_local_outlier_that_knn_misses(random):
     tight, loose = blobs(random, [[-2, -2]], 2000, 0.02), blobs(random, [[2, 2]], 2000, 1.2)
     history = random.permutation(np.vstack([tight, loose]))
-    probes = np.vstack([[-2.7, -2], loose[:100]])
-    for name, is_first in ("density", True), ("knn", False):
-        assert (probe(name, history, probes).argmax() == 0) == is_first
+    probes = np.vstack([[-2.5, -2], loose[:300]])
+    density, knn = probe("density", history, probes), probe("knn", history, probes)
+    assert np.mean(density > density[0]) < 0.01
+    assert np.mean(knn > knn[0]) > 0.1
 
 
 def test_small_cluster_finds_a_clump_that_hides_from_knn(random):

@@ -52,6 +52,13 @@ def test_zipf_fields_keep_the_false_alarm_rate(keys, exponent):
     assert np.mean(scores > 4) < 2e-4
 
 
+def test_one_key_s_flood_of_new_values_alerts_and_does_not_blunt_the_others():
+    slots, ports = np.arange(40_001) % 10, np.arange(40_001) % 3 + 1
+    slots[30_000:30_200], ports[30_000:30_200], ports[-1] = 5, np.arange(100, 300), NEW
+    scores = verdicts(ports, slots).scores
+    assert min(scores[30_000], scores[-1]) > 4
+
+
 def test_only_the_odd_category_is_blamed():
     rows = np.arange(3000)
     categories = np.c_[rows + 1, rows % 3 + 1, rows % 50 + 1]

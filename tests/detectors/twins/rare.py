@@ -5,16 +5,24 @@ from collections import Counter, defaultdict
 import numpy as np
 
 
+class Tally(Counter):
+    lately = 0.0
+
+    def add(self, value):
+        self.lately += ((value not in self) - self.lately) / 16
+        self[value] += 1
+
+
 def chance(counts, value, prior_events):
     if not counts:
         return 1.0
     once = sum(count == 1 for count in counts.values())
-    new = (once + 0.5) / (counts.total() + prior_events)
+    new = max((once + 0.5) / (counts.total() + prior_events), counts.lately**4)
     return min(new + counts[value] / max(counts.values()), 1.0)
 
 
 def field_scores(events, values):
-    raw, keys, population = np.full(len(values), np.nan), defaultdict(Counter), Counter()
+    raw, keys, population = np.full(len(values), np.nan), defaultdict(Tally), Tally()
     repeats = novel = 0
     for row, value in enumerate(values.tolist()):
         if not value:
@@ -27,8 +35,9 @@ def field_scores(events, values):
         if events.learn[row]:
             if own and events.models[row] == 0:
                 repeats, novel = repeats * (1 - 2**-16) + 1, novel * (1 - 2**-16) + is_new
-            own[value] += 1
-            population[value] += is_new
+            own.add(value)
+            if is_new:
+                population.add(value)
     return raw
 
 

@@ -123,7 +123,8 @@ def _factorise(normal: Floats, present: Bools, whole: bool, factor: Floats) -> f
 
 @helper
 def _refit(normal: Floats, terms: Floats, present: Bools) -> None:
-    terms[LOG_PEAK] = _factorise(normal, present, True, normal[1 + len(present) :])
+    whole = len(present) > 0  # a literal True would compile `_factorise` a second time
+    terms[LOG_PEAK] = _factorise(normal, present, whole, normal[1 + len(present) :])
 
 
 @helper
@@ -139,7 +140,7 @@ def _log_density(
     normal: Floats, terms: Floats, point: Singles, present: Bools, scratch: Floats
 ) -> tuple[float, float]:
     """The log density of the features that are present, and their squared distance."""
-    size, whole = len(point), True
+    size, whole = len(point), len(point) > 0  # as in `_refit`
     for feature in range(size):
         whole &= present[feature]
     solved, factor = scratch[0], normal[1 + size :] if whole else scratch[1:]

@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 INSTALLS = {
     "dsalmon": [["numpy<2", "setuptools", "wheel"], ["--no-build-isolation", "dSalmon==0.1"]],
     "python": [["pysad==0.7.0", "aberrant==1.3.0", "faiss-cpu", "rcf3==0.5.2"]],
+    "quixstreams": [["quixstreams", "orjson"]],
 }
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -20,7 +21,8 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 def interpreter(peer):
     if peer.startswith("river"):
         return sys.executable
-    name = "dsalmon" if peer.startswith("dSalmon") else "python"
+    library = peer.split()[0].lower()
+    name = library if library in INSTALLS else "python"
     folder = HERE.parent / ".cache" / "peers" / name
     python, ready = folder / "bin" / "python", folder / "ready"
     if not ready.exists():

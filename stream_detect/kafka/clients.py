@@ -26,6 +26,8 @@ COMMON = {
     "isolation_level": "read_committed",
     "auto_offset_reset": "none",
     "fetch_max_wait_ms": 100,
+    "max_partition_fetch_bytes": 4 << 20,
+    "fetch_max_bytes": 16 << 20,
     "session_timeout_ms": 10_000,
     "heartbeat_interval_ms": 1000,
     "transaction_timeout_ms": 10_000,

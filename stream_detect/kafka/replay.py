@@ -19,7 +19,7 @@ from stream_detect.kafka.task import Outbox, Progress, Setup, Task, Tasks
 
 log = logging.getLogger(__name__)
 
-ROWS_AT_ONCE = 1 << 14
+ROWS_AT_ONCE = 1 << 15
 
 
 def load(

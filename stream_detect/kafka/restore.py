@@ -44,9 +44,7 @@ class Restorer:
     ) -> None:
         self.tasks = Tasks(layout)
         self._layout, self._cluster, self._pulse = layout, cluster, pulse
-        self._consumer = clients.consumer(
-            layout.kafka, fetch_max_wait_ms=10, max_partition_fetch_bytes=4 << 20
-        )
+        self._consumer = clients.consumer(layout.kafka, fetch_max_wait_ms=10)
         self._reader = BatchReader(self._consumer)
 
     def close(self) -> None:

@@ -15,6 +15,9 @@ EVENTS = 600  # enough for a key to get its own model, and to raise an alert
 
 def warm_up(config: Config) -> None:
     """Run made-up events through the kernels that this configuration uses."""
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages
+    # for each fetch, which costs as much as decoding it.
+    np.empty(31 << 20, np.uint8)
     split(b"", 0, 0)
     Decoder(config).warm_up()
     for monitor in config.monitors:

@@ -172,7 +172,7 @@ def test_a_missing_topic_gets_a_suggestion(pipeline):
 def test_a_state_topic_that_would_lose_data_is_refused(pipeline):
     pipe = pipeline()
     pipe.create(pipe.state_topic)
-    with pytest.raises(UserError, match="--add-config cleanup.policy=compact"):
+    with pytest.raises(UserError, match=r"--add-config cleanup\.policy=compact"):
         pipe.run()
 
 

@@ -39,7 +39,7 @@ def our_speed(name, parameters, rows):
     none = np.empty((len(rows), 0))
     values, categories = (none, rows) if name == "rare" else (rows, none)
     categories, state = categories.astype(np.uint64), State()
-    scorer = Scorer(state, [{name: parameters}], values.shape[1], categories.shape[1], True)
+    scorer = Scorer(state, [{name: parameters}], values.shape[1], categories.shape[1])
     state.keys.reserve(1)
     columns = np.zeros(len(rows), np.int64), values, categories, np.ones(len(rows), bool)
     for first in range(0, len(rows), BATCH):

@@ -97,7 +97,7 @@ class _Adapter(AnomalyDetector):
         if self._choices and lacking:
             return  # some detector has nothing to read yet
         state = State()
-        self._scorer = Scorer(state, self._choices, len(numbers), len(texts), ordered=True)
+        self._scorer = Scorer(state, self._choices, len(numbers), len(texts))
         state.keys.reserve(1)
 
     def _run(self, probes: list[Event]) -> float:

@@ -1,5 +1,6 @@
 """Learned state as plain arrays, so that growth, eviction and snapshots are written once."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Table:
 
     @property
     def row_bytes(self) -> int:
-        return sum(array.itemsize * int(np.prod(array.shape[1:])) for array in self.arrays.values())
+        return sum(array.itemsize * math.prod(array.shape[1:]) for array in self.arrays.values())
 
     def reserve(self, rows: int) -> None:
         """Make room for this many rows. Spare rows cost no memory until they are written."""

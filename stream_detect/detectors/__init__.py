@@ -40,7 +40,7 @@ DETECTORS: dict[str, type[Detector]] = {
 Choice = str | Mapping[str, Any]
 
 
-def default_ensemble(layout: Layout, ordered: bool) -> list[str]:
+def default_ensemble(layout: Layout) -> list[str]:
     names = ["zscore", "knn", "density", "kmeans"] if layout.features else []
     if layout.features > 1:
         names.append("mahalanobis")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -18,8 +19,8 @@ SHARED_MODEL = 0
 ADOPT_AFTER = 400
 """The events for which a shift must last to become the new normal."""
 
-NOVEL = 11.5
-"""The surprise that a sequence detector gives to a record set by a clear margin."""
+NOVEL = 10.3
+"""The surprise of a record that is clear, but that normal noise could still have set."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Events:
     models: Ints  # each event's row in state.models
     values: Floats  # [event, feature] as received; NaN where missing
     points: Singles  # the same in deviations from the key's baseline; 0 where missing
+    expected: Floats  # that baseline
     spread: Floats  # the size of one such deviation
     present: Bools  # [event, feature]
     categories: Hashes  # [event, category]; 0 where missing
@@ -69,9 +71,10 @@ class Findings(NamedTuple):
     expected: Singles | None = None  # [event, feature] in the units of `Events.points`
     spread: Singles | None = None  # the deviation to be expected around that, likewise
     blame: Singles | None = None  # [event, feature or category] if not the gap over the spread
+    parts: Singles | None = None  # [feature, event]: the raw scores of a `by_feature` detector
 
 
-class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Detector(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_unknown_fields=True):
     """A method and its parameters. All that it learns lives in `State`.
 
     `score` takes the events in order, and scores each one before it learns from it.
@@ -79,6 +82,9 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     cause: ClassVar[Cause] = "combination"
     share: ClassVar[float] = 0.0  # of alpha, for a detector of sequences; the others are pooled
+    weight: ClassVar[float] = 1.0  # in that pool
+    by_feature: ClassVar[bool] = False  # calibrated per feature, so a skewed one hides no other
+    records: ClassVar[bool] = False  # a high score is a record, so the same thing cannot recur
 
     def declare(self, state: State, layout: Layout) -> None:
         """Add this detector's arrays to the state, under names that begin with `self.label`."""
@@ -96,7 +102,7 @@ class Detector(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def restored(self, state: State, layout: Layout) -> None:
         """The reverse of `flush`, after the state was filled from a snapshot."""
 
-    @property
+    @cached_property
     def label(self) -> str:
         """Tells this detector's arrays from those of the same method with other parameters."""
         return repr(self)

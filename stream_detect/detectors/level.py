@@ -18,10 +18,10 @@ from stream_detect.detectors.base import (
 )
 from stream_detect.state import State
 
-COUNT, LEVEL, USUAL, LEVEL_VARIANCE, NOISE_VARIANCE, RUN = range(6)
+COUNT, LEVEL, USUAL, LEVEL_VARIANCE, NOISE_VARIANCE, RUN, BASELINE, LATEST = range(8)
 MEMORY = 2048  # events
-CLIP = 3.0  # deviations by which one event may pull at the level
-SHIFTED = 3.0  # a level that is out by this much is not learned, until it has lasted
+CLIP = 4.0  # deviations; one event cannot move the level far
+SHIFTED = 2.5  # a level that is out by this much is not learned, until it has lasted
 
 
 class Level(Detector, frozen=True):
@@ -31,19 +31,20 @@ class Level(Detector, frozen=True):
     """
 
     cause: ClassVar[Cause] = "level"
-    share: ClassVar[float] = 0.1
+    share: ClassVar[float] = 0.03
 
     length: Annotated[int, Meta(ge=2, le=1024)] = 32
 
     def declare(self, state: State, layout: Layout) -> None:
-        state.models.declare(f"{self.label}.levels", (layout.features, 6))
+        state.models.declare(f"{self.label}.levels", (layout.features, 8))
 
     def score(self, state: State, events: Events) -> Findings:
         raw, blame = np.full(len(events), np.nan), np.zeros_like(events.points)
         _track(
             state.models[f"{self.label}.levels"],
             events.models,
-            events.values,
+            events.points,
+            events.expected,
             events.spread,
             events.present,
             events.learn,
@@ -72,7 +73,8 @@ def _learn(row: Floats, level: float, noise: float, shifted: bool) -> None:
 def _track(
     levels: Array,
     models: Ints,
-    values: Floats,
+    points: Singles,
+    expected: Floats,
     spread: Floats,
     present: Bools,
     learn: Bools,
@@ -80,28 +82,32 @@ def _track(
     raw: Floats,
     blame: Singles,
 ) -> None:
-    rate, by_chance = 2 / (length + 1), np.log(values.shape[1])
+    rate = 2 / (length + 1)
     for event in range(len(models)):
         if models[event] == SHARED_MODEL:
             continue
         largest = 0.0
-        for feature in range(values.shape[1]):
+        for feature in range(points.shape[1]):
             if not present[event, feature]:
                 continue
-            row, deviation = levels[models[event], feature], spread[event, feature]
-            value, count = values[event, feature], row[COUNT]
-            if count == 0:
-                if learn[event]:
-                    _learn(row, min(max(value, -1e150), 1e150), 0.0, False)
-                continue
-            noise = min(max(value - row[LEVEL], -CLIP * deviation), CLIP * deviation)
+            row = levels[models[event], feature]
+            baseline, deviation = expected[event, feature], spread[event, feature]
+            # A baseline that jumps has adopted a new level, and so does this detector.
+            count = row[COUNT] if abs(baseline - row[BASELINE]) < deviation else 0.0
+            value = baseline + deviation * min(max(points[event, feature], -CLIP), CLIP)
+            noise = value - row[LEVEL]
             level = row[LEVEL] + noise * (rate if count >= length else 1 / (count + 1))
+            latest = row[LATEST] + (value - row[LATEST]) * (4 * rate if count else 1.0)
             shift = 0.0
             if count >= 4 * length:
-                steady = max(row[NOISE_VARIANCE], deviation * deviation / 16) * rate / 2
+                steady = max(row[NOISE_VARIANCE], deviation * deviation / 1024) * rate / 2
                 variance = max(row[LEVEL_VARIANCE], steady)
-                shift = (level - row[USUAL]) ** 2 / (variance * np.sqrt(variance / steady))
-                blame[event, feature], largest = np.sqrt(min(shift, 1e24)), max(largest, shift)
+                # The very latest values must agree, or a shift would echo after it has ended.
+                gap = level - row[USUAL]
+                gap = max(min(abs(gap), 1.5 * (latest - row[USUAL]) * np.sign(gap)), 0)
+                shift = gap * gap / (variance * np.sqrt(variance / steady))
+                blame[event, feature], largest = np.sqrt(shift), max(largest, shift)
             if learn[event]:
-                _learn(row, level, noise, shift > SHIFTED**2)
-        raw[event] = max(6 * np.log1p(min(largest, 1e24) / 4) - by_chance, 0)
+                row[COUNT], row[BASELINE], row[LATEST] = count, baseline, latest
+                _learn(row, level, noise * (count > 0), shift > SHIFTED**2)
+        raw[event] = max(6 * np.log1p(largest / 4) - np.log(points.shape[1]), 0)

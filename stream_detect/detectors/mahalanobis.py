@@ -1,5 +1,7 @@
 """Distance from the running mean under the running covariance."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
@@ -9,12 +11,14 @@ from stream_detect.state import State
 
 SEEN, CUT = range(2)
 MEMORY = 2048  # events
-FAR_SHARE = 0.1
-RIDGE = 1e-3  # added to each variance, so that a singular covariance has an inverse
+FAR_SHARE = 0.15
+RIDGE = 5e-3  # added to each variance, so that a singular covariance has an inverse
 
 
 class Mahalanobis(Detector, frozen=True):
     """Finds points whose features are each ordinary, but whose combination is not."""
+
+    weight: ClassVar[float] = 0.25
 
     def declare(self, state: State, layout: Layout) -> None:
         square = (layout.features, layout.features)

@@ -1,5 +1,6 @@
 """knn, density and radius: three readings of one search through a window of recent points."""
 
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from stream_detect.state import State
 
 SEEN, STORED, CREDIT, CUT = range(4)
 # The window admits one point in so many, once the model is old enough: it then spans more time.
-THINNING = 8
-# The farthest tenth of points enter at a fraction of that rate, or outliers would hide each other.
-FAR_SHARE = 0.1
-FAR_RATE = 0.1
+THINNING = 32
+# The farthest points enter at a fraction of that rate, or outliers would hide each other.
+FAR_SHARE = 0.15
+FAR_RATE = 0.05
 # Keeps densities finite among duplicates. In deviations.
-BLUR = 0.05
+BLUR = 0.1
 POSITION_BITS = 12
 
 
@@ -25,21 +26,26 @@ class Search(NamedTuple):
     mean: Floats  # mean distance to the k nearest
     kth: Floats
     their_density: Floats  # the mean density of those neighbours
-    within: Floats  # share of the window that lies within the radius
+    loneliness: Floats  # falls with the number of points within the radius
     nearest: Singles
 
 
 class Neighbours(Detector, frozen=True):
-    window: Annotated[int, Meta(ge=2, le=2**POSITION_BITS)] = 256
+    window: Annotated[int, Meta(ge=2, le=2**POSITION_BITS)] = 128
     k: Annotated[int, Meta(ge=1, le=256)] = 10
 
     def __post_init__(self) -> None:
         if self.k > self.window:
             raise ValueError("k cannot exceed window")
 
-    @property
+    @cached_property
     def label(self) -> str:
-        return f"neighbours({self.window},{self.k})"
+        return f"neighbours({self.window},{self.k},{self.reach})"
+
+    @property
+    def reach(self) -> float:
+        """The radius within which to count points; 0 to take it from the data."""
+        return 0.0
 
     def declare(self, state: State, layout: Layout) -> None:
         if f"{self.label}.window" in state.models.arrays:
@@ -64,6 +70,7 @@ class Neighbours(Detector, frozen=True):
             events.present,
             events.learn & events.usual,
             self.k,
+            self.reach,
             np.empty(self.window, np.float32),
             np.empty(self.window, np.uint32),
             found,
@@ -96,11 +103,20 @@ class Density(Neighbours, frozen=True):
 
 
 class Radius(Neighbours, frozen=True):
-    """How few of the window's points lie within `distance`, in deviations."""
+    """How few of the window's points lie within `distance`, in deviations.
+
+    The score is (k + 1) / (count + 1). With none in reach, it grows with the distance to the nearest.
+    """
+
+    distance: Annotated[float, Meta(gt=0)] | None = None
+
+    @property
+    def reach(self) -> float:
+        return self.distance or 0.0
 
     def score(self, state: State, events: Events) -> Findings:
         found = self.search(state, events)
-        return Findings(found.mean, found.nearest)
+        return Findings(found.loneliness, found.nearest)
 
 
 @helper
@@ -113,6 +129,14 @@ def _measure(window: Array, point: Singles, present: Bools, squares: Singles) ->
             for position in range(len(squares)):
                 gap = column[position] - value
                 squares[position] += gap * gap
+
+
+@helper
+def _count_within(squares: Singles, limit: np.float32) -> int:
+    count = np.int32(0)
+    for position in range(len(squares)):
+        count = np.int32(count + (squares[position] <= limit))
+    return int(count)
 
 
 @helper
@@ -134,6 +158,7 @@ def _search(
     present: Bools,
     learn: Bools,
     k: int,
+    reach: float,
     all_squares: Singles,
     all_ranks: Array,
     found: Floats,
@@ -151,8 +176,10 @@ def _search(
             squares, ranks = all_squares[:filled], all_ranks[:filled]
             _measure(window, points[event], present[event], squares)
             # Positive floats sort as their bits do, and the lowest bits can carry the position.
-            for position in range(filled):
-                ranks[position] = (all_bits[position] & ~position_mask) | np.uint32(position)
+            for index in range(filled):
+                ranks[index] = (all_bits[index] & ~position_mask) | np.uint32(index)
+            radius = reach or 1.5 * max(counter[CUT], BLUR)
+            within = _count_within(squares, np.float32(radius * radius))
             count = min(k, filled)
             total = distance = their_density = 0.0
             floor = np.uint32(0)
@@ -164,6 +191,7 @@ def _search(
                 total += distance
                 their_density += density[position]
                 if order == 0:
+                    found[3, event] = (k + 1) / (within + 1) * max(distance / radius, 1)
                     for feature in range(points.shape[1]):
                         nearest[event, feature] = window[feature, position]
             mean = total / count
@@ -181,8 +209,8 @@ def _search(
         counter[CREDIT] += min(1.0, rate * FAR_RATE if far else rate)
         if counter[CREDIT] >= 1:
             counter[CREDIT] -= 1
-            position = int(counter[STORED]) % size
+            oldest = int(counter[STORED]) % size
             counter[STORED] += 1
-            density[position] = 1 / (mean + BLUR)
+            density[oldest] = 1 / (mean + BLUR)
             for feature in range(points.shape[1]):
-                window[feature, position] = points[event, feature]
+                window[feature, oldest] = points[event, feature]

@@ -21,10 +21,8 @@ LOW, HIGH, LAST_SEEN = range(3)
 SEEN, SPANS = range(2)
 MOST_SPANS = 12
 MEMORY = 8192  # events without a visit, after which a span is forgotten
-WARM_UP = 64  # events
-# A gap is new if it exceeds both. Normal noise seldom beats its record by a whole deviation.
-SHARE_OF_RANGE = 0.05
-DEVIATIONS = 1.0
+WARM_UP = 128  # events
+SHARE_OF_RANGE = 0.04  # the width of a clear gap
 JOIN = 0.5  # a value within this much of such a gap widens a span instead of starting one
 
 
@@ -32,7 +30,8 @@ class Novelty(Detector, frozen=True):
     """Keeps, for each feature, a few spans that cover all its values, and measures the gap."""
 
     cause: ClassVar[Cause] = "value"
-    share: ClassVar[float] = 0.1
+    share: ClassVar[float] = 0.2
+    records: ClassVar[bool] = True
 
     def declare(self, state: State, layout: Layout) -> None:
         state.models.declare(f"{self.label}.spans", (MOST_SPANS + 1, layout.features, 3))
@@ -109,10 +108,13 @@ def _measure(
                     nearest, gap = span, distance
             if gap > 0 and count:
                 extent = spans[count - 1, HIGH] - spans[0, LOW]
-                gap /= max(SHARE_OF_RANGE * extent, DEVIATIONS * spread[event, feature])
+                deviations = gap / spread[event, feature]
+                gap /= SHARE_OF_RANGE * max(extent, 4 * spread[event, feature])
                 if now >= WARM_UP:
-                    blame[event, feature] = min(gap, 1e12)
-                    widest = max(widest, blame[event, feature])
+                    # Normal noise seldom beats its record by a whole deviation.
+                    surprise = NOVEL + min(3 * np.log(gap), 0.7 * deviations)
+                    blame[event, feature] = max(surprise, 0)
+                    widest = max(widest, surprise)
             if not learn[event]:
                 continue
             if gap <= JOIN:
@@ -128,4 +130,4 @@ def _measure(
                         _remove(spans, count, span)
                         count -= 1
             counter[SPANS], counter[SEEN] = count, now + 1
-        raw[event] = max(NOVEL + 4 * np.log(widest), 0) if widest else 0
+        raw[event] = widest

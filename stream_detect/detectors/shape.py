@@ -19,11 +19,13 @@ from stream_detect.detectors.base import (
 from stream_detect.state import State
 
 SEEN, TYPICAL, RECORD = range(3)
+VALUE, CHANGES, REPEATS, LONGEST = range(4)
+FLAT = 32  # repeats of one value, beyond twice the most so far, that make a flat line
 STRIDE = 4  # events that are averaged into one step of a stretch
-RECORD_MEMORY = 3000  # events in which the record distance sinks by 1/e towards the typical one
-MARGIN = 0.25  # of the typical distance: normal noise seldom beats its record by this much
+RECORD_MEMORY = 4096  # events in which the record distance sinks by 1/e towards the typical one
+MARGIN = 0.05  # of the record, to beat it clearly
+SPIKE = 4.0  # deviations; such an event is judged at once, or a later one would take the blame
 BLUR = 0.02  # deviations; a smaller distance is no difference
-REACH = 1e6  # deviations
 
 
 class Shape(Detector, frozen=True):
@@ -36,6 +38,7 @@ class Shape(Detector, frozen=True):
 
     cause: ClassVar[Cause] = "shape"
     share: ClassVar[float] = 0.2
+    records: ClassVar[bool] = True
 
     length: Annotated[int, Meta(ge=2 * STRIDE, le=4096)] = 64
     history: Annotated[int, Meta(ge=8 * STRIDE, le=65536)] = 512
@@ -49,6 +52,7 @@ class Shape(Detector, frozen=True):
         models.declare(f"{label}.steps", (layout.features, steps), np.float32)
         models.declare(f"{label}.squares", (steps,), np.float32)
         models.declare(f"{label}.sums", (layout.features,), np.float32)
+        models.declare(f"{label}.repeats", (layout.features, 4))
         models.declare(f"{label}.counters", (3,))
 
     def score(self, state: State, events: Events) -> Findings:
@@ -59,8 +63,10 @@ class Shape(Detector, frozen=True):
             models[f"{label}.steps"],
             models[f"{label}.squares"],
             models[f"{label}.sums"],
+            models[f"{label}.repeats"],
             models[f"{label}.counters"],
             events.models,
+            events.values,
             events.points,
             events.learn,
             self.length // STRIDE,
@@ -71,6 +77,12 @@ class Shape(Detector, frozen=True):
             blame,
         )
         return Findings(raw, expected, blame=blame)
+
+
+@helper
+def _tamed(point: float) -> float:
+    """Spikes grow only as a square root, or they would be all the shape there is."""
+    return float(point / np.sqrt(1 + abs(point) / 2))
 
 
 @helper
@@ -106,13 +118,31 @@ def _push(row: Singles, value: float) -> None:
     row[0] = value
 
 
+@helper
+def _stuck(repeats: Floats, values: Floats, learn: bool, blame: Singles) -> float:
+    """A flat line is close to any noise, so it is found by outlasting all earlier ones instead."""
+    surprise = 0.0
+    for feature in range(len(values)):
+        row, value = repeats[feature], values[feature]
+        if value == row[VALUE]:
+            if row[CHANGES] >= FLAT and row[REPEATS] + 1 == 2 * row[LONGEST] + FLAT:
+                surprise = blame[feature] = NOVEL + 8 * FLAT / (row[REPEATS] + 1)
+            row[REPEATS] += learn
+        elif learn and not np.isnan(value):
+            row[VALUE], row[CHANGES] = value, row[CHANGES] + 1
+            row[LONGEST], row[REPEATS] = max(row[LONGEST], row[REPEATS]), 0
+    return surprise
+
+
 @kernel
 def _compare(
     all_steps: Array,
     all_squares: Singles,
     all_sums: Singles,
+    all_repeats: Array,
     counters: Floats,
     models: Ints,
+    values: Floats,
     points: Singles,
     learn: Bools,
     length: int,
@@ -130,13 +160,15 @@ def _compare(
         sums, counter = all_sums[model], counters[model]
         known, phase = divmod(int(counter[SEEN]), STRIDE)
         complete = phase == STRIDE - 1
+        spike = False
         for feature in range(len(step)):
-            step[feature] = sums[feature] + min(max(points[event, feature], -REACH), REACH) / STRIDE
+            spike |= abs(points[event, feature]) > SPIKE
+            step[feature] = sums[feature] + _tamed(points[event, feature]) / STRIDE
             if learn[event]:
                 sums[feature] = 0 if complete else step[feature]
         counter[SEEN] += learn[event]
-        raw[event] = 0
-        if not complete:
+        raw[event] = _stuck(all_repeats[model], values[event], learn[event], blame[event])
+        if not complete and not spike:
             continue
         lags = min(known, len(squares))
         _extend(steps, squares, step, 2 / (length + 1), longer[:lags])
@@ -145,22 +177,25 @@ def _compare(
         if usable > length:
             lag = length + _least(longer[length:usable])
             distance = np.sqrt(longer[lag]) + BLUR
-            if known > 5 * length:
-                lead = (distance - counter[RECORD]) / counter[TYPICAL] - MARGIN
-                raw[event] = max(NOVEL + 4 * np.arcsinh(lead * 5), 0)
-            if raw[event] > 0:
+            lead = distance - counter[RECORD]
+            if known > 5 * length and lead > BLUR / 100:
+                # Normal noise seldom beats its record by a quarter of the typical distance.
+                clear, unlikely = lead / counter[RECORD] / MARGIN, 4 * lead / counter[TYPICAL]
+                surprise = max(NOVEL + min(1.5 * np.log(clear), 0.7 * unlikely), 1)
+                raw[event] = max(raw[event], surprise)
                 for feature in range(len(step)):
                     expected[event, feature] = steps[feature, lag]
                     square = (step[feature] - steps[feature, lag]) ** 2
                     for back in range(min(length, len(squares) - lag - 1)):
                         square += (steps[feature, back] - steps[feature, back + lag + 1]) ** 2
                     blame[event, feature] = np.sqrt(square)
-            if learn[event]:
+            if learn[event] and complete:
                 rate = max(1 / (known - 3 * length), STRIDE / RECORD_MEMORY)
                 counter[TYPICAL] += rate * (distance - counter[TYPICAL])
                 counter[RECORD] += (counter[TYPICAL] - counter[RECORD]) * STRIDE / RECORD_MEMORY
+            if learn[event]:
                 counter[RECORD] = max(counter[RECORD], distance)
-        if learn[event]:
+        if learn[event] and complete:
             for lag in range(lags):
                 squares[lag] = longer[lag]
             for feature in range(len(step)):

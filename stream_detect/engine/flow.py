@@ -51,7 +51,7 @@ class Flow:
         self._judge = None
         if monitor.measures or monitor.categories:
             widths = len(monitor.measures), len(monitor.categories)
-            scorer = Scorer(state, monitor.detectors, *widths, timed, secret)
+            scorer = Scorer(state, monitor.detectors, *widths, secret)
             self._judge = Judge(state, monitor, scorer, Rules(state, monitor, share), self._alerts)
         self._scored: list[Scored] = []
         self._counts: Counter[str] = Counter()

@@ -13,12 +13,16 @@ from stream_detect.compiled import helper, kernel
 from stream_detect.detectors.base import ADOPT_AFTER
 from stream_detect.state import State
 
-COUNT, MEAN, VARIANCE, LAST, STEP, RUN, RUN_COUNT, RUN_MEAN, RUN_VARIANCE = range(9)
+COUNT, MEAN, VARIANCE, LAST = range(4)
+STEP = 4  # about the smallest change between values; half of it is the least deviation
+RUN, RUN_COUNT, RUN_MEAN, RUN_VARIANCE = range(5, 9)
+FORMER_MEAN, FORMER_DEVIATION = range(9, 11)  # the level before the last adopted shift
 # The population's row holds COUNT, MEAN and VARIANCE over young keys' values, and then:
 WITHIN_COUNT, WITHIN_LOG_VARIANCE, NEGATIVE = range(3, 6)
 
 MEMORY = 2048  # events after which a value's weight has fallen to 1/e
-CLIP = 4.0  # deviations
+CLIP = 3.0  # deviations by which one value may pull at the baseline
+OUTLIER = 4.0  # deviations
 SUSTAINED = 4  # outliers, net of a quarter of the values between them, that make a run
 YOUNG = 16  # events for which a key leans on the population
 LARGEST = 1e12  # deviations; squares of it still fit single precision
@@ -26,34 +30,39 @@ HUGE = 1e150  # likewise for values, in double precision
 
 
 class Standardised(NamedTuple):
-    points: Singles
+    points: Singles  # [event, feature]
     present: Bools
     expected: Floats
     spread: Floats
-    ages: Ints  # events of this key learned before this one; -1 if it has no value at all
-    usual: Bools
-    signed: Bools  # [event, feature]: whether any key has had a value below zero
+    signed: Bools  # whether any key has had a value below zero
+    ages: Ints  # [event]: those of its key learned before it; -1 if it has nothing to score
+    usual: Bools  # false for an outlier in a run
+    stepped: Bools  # a coarse feature, such as a small count, is a few steps out, and that is all
 
 
 def declare(state: State, features: int) -> None:
     state.keys.declare("age", (), np.int64)
-    state.keys.declare("baseline", (features, 9))
+    state.keys.declare("baseline", (features, 11))
     state.shared.declare("population", (features, 6))
 
 
-def standardise(state: State, slots: Ints, values: Floats, learn: Bools) -> Standardised:
+def standardise(
+    state: State, slots: Ints, values: Floats, categorised: Bools, learn: Bools
+) -> Standardised:
     """Express each value in deviations from what its key expected, and then learn it."""
     result = Standardised(
         np.zeros(values.shape, np.float32),
-        ~np.isnan(values),
+        np.empty(values.shape, np.bool_),
         np.empty(values.shape),
         np.empty(values.shape),
+        np.empty(values.shape, np.bool_),
         np.empty(len(slots), np.int64),
         np.empty(len(slots), np.bool_),
-        np.empty(values.shape, np.bool_),
+        np.empty(len(slots), np.bool_),
     )
-    keys, population = state.keys, state.shared["population"][0]
-    _standardise(keys["age"], keys["baseline"], population, slots, values, learn, *result)
+    ages, baselines = state.keys["age"], state.keys["baseline"]
+    population = state.shared["population"][0]
+    _standardise(ages, baselines, population, slots, values, categorised, learn, *result)
     return result
 
 
@@ -87,6 +96,14 @@ def _guess_step(value: float) -> float:
 
 
 @helper
+def _next_step(step: float, change: float, young: bool) -> float:
+    """Track the first percentile of changes. Spikes on a flat line must not raise it."""
+    if change < step:
+        return change if young else max(change, step * 0.9)
+    return step * 1.001 if change < 32 * step else step
+
+
+@helper
 def _lean_on_population(row: Floats, population: Floats, floor: float) -> tuple[float, float]:
     """The mean and variance of a young key's next value, under a two-level normal model."""
     count = row[COUNT]
@@ -96,7 +113,7 @@ def _lean_on_population(row: Floats, population: Floats, floor: float) -> tuple[
     within = np.exp(population[WITHIN_LOG_VARIANCE]) if population[WITHIN_COUNT] else total
     own = max(row[VARIANCE] * count / max(count - 1, 1), floor)
     trust = (count - 1) / (count - 1 + 3 * (1 - count / YOUNG))
-    variance = max(within * (own / within) ** trust, own * trust, floor)
+    variance = max(within ** (1 - trust) * own**trust, own * trust, floor)
     gap = population[MEAN] - row[MEAN]
     between = max(total - within, total / 16, gap * gap / 4)
     pull = variance / (variance + count * between)
@@ -117,26 +134,40 @@ def _teach_population(row: Floats, population: Floats, value: float, floor: floa
 
 
 @helper
-def _learn(row: Floats, value: float, mean: float, deviation: float) -> None:
-    if row[COUNT] == 2:
-        # Nothing could clip the first two values, so the third says if one of them was wild.
-        first, second = 2 * row[MEAN] - row[LAST], row[LAST]
-        near, far = (first, second) if abs(value - first) < abs(value - second) else (second, first)
-        if abs(value - far) > 30 * abs(value - near):
-            row[COUNT], row[MEAN], row[VARIANCE] = 1, near, 0
-    outlier = row[COUNT] >= 2 and abs(value - mean) > CLIP * deviation
-    if outlier or row[RUN] > 0:
+def _drop_wild_start(row: Floats, value: float) -> None:
+    """Nothing could clip the first two values, so the third says if one of them was wild."""
+    first, second = 2 * row[MEAN] - row[LAST], row[LAST]
+    near, far = (first, second) if abs(value - first) < abs(value - second) else (second, first)
+    if abs(value - far) > 30 * abs(value - near):
+        row[COUNT], row[MEAN], row[VARIANCE] = 1, near, 0
+
+
+@helper
+def _learn(row: Floats, value: float, mean: float, deviation: float, returning: bool) -> None:
+    count, gap = row[COUNT], abs(value - mean)
+    outlier = count >= 2 and gap > OUTLIER * deviation
+    # A feature that wanders out in small steps is followed, unless it gets very far.
+    sudden = abs(value - row[LAST]) > deviation or gap > 1.5 * OUTLIER * deviation or returning
+    if row[RUN] > 0 or (outlier and sudden):
         if row[RUN] <= 0:
             row[RUN] = row[RUN_COUNT] = 0
         row[RUN] += 1 if outlier else -0.25
         _absorb(row, RUN_COUNT, value)
-    if row[RUN] >= min(max(row[COUNT], SUSTAINED), ADOPT_AFTER):
+    sustained = outlier and row[RUN] >= SUSTAINED
+    # A baseline younger than the run has only seen one of the key's modes.
+    outgrown = count < ADOPT_AFTER / 2 and row[RUN_COUNT] >= count
+    if sustained and returning:
+        row[MEAN], row[VARIANCE] = row[FORMER_MEAN], row[FORMER_DEVIATION] ** 2
+        row[RUN] = row[FORMER_DEVIATION] = 0
+    elif sustained and (outgrown or row[RUN] >= min(count, ADOPT_AFTER)):
+        row[FORMER_MEAN], row[FORMER_DEVIATION] = mean, deviation * (count >= YOUNG)
         row[COUNT], row[MEAN], row[VARIANCE] = row[RUN_COUNT], row[RUN_MEAN], row[RUN_VARIANCE]
         row[RUN] = 0
-    elif not outlier:
-        _absorb(row, COUNT, value)
-    elif row[RUN] < SUSTAINED:
-        _absorb(row, COUNT, mean + np.copysign(CLIP * deviation, value - mean))
+    elif not sustained and not returning:
+        reach = (CLIP + YOUNG / count) * deviation if count >= 2 else np.inf
+        _absorb(row, COUNT, min(max(value, mean - reach), mean + reach))
+        if count > 8 * MEMORY:
+            row[FORMER_DEVIATION] = 0
 
 
 @kernel
@@ -146,23 +177,24 @@ def _standardise(
     populations: Floats,
     slots: Ints,
     values: Floats,
+    categorised: Bools,
     learn: Bools,
     points: Singles,
     present: Bools,
     expected: Floats,
     spread: Floats,
+    signed: Bools,
     ages: Ints,
     usual: Bools,
-    signed: Bools,
+    stepped: Bools,
 ) -> None:
     for event in range(len(slots)):
         slot = slots[event]
-        empty, settled = values.shape[1] > 0, True
+        empty, settled, coarse, near = not categorised[event], True, False, True
         for feature in range(values.shape[1]):
             row, population = baselines[slot, feature], populations[feature]
-            value = min(max(values[event, feature], -HUGE), HUGE)
-            if not present[event, feature]:
-                value = row[LAST]
+            given = present[event, feature] = np.isfinite(values[event, feature])
+            value = min(max(values[event, feature], -HUGE), HUGE) if given else row[LAST]
             step = row[STEP] if row[STEP] else _guess_step(row[LAST] if row[LAST] else value)
             floor = max(step * step / 4, 1e-300)
             young = row[COUNT] < YOUNG
@@ -171,23 +203,33 @@ def _standardise(
             else:
                 mean, variance = row[MEAN], max(row[VARIANCE], floor)
             deviation = np.sqrt(variance)
-            expected[event, feature], spread[event, feature] = mean, deviation
+            # When a fault outlasted its adoption and then ends, that is no new fault.
+            returning = abs(value - row[FORMER_MEAN]) < OUTLIER * row[FORMER_DEVIATION] and (
+                abs(value - mean) > OUTLIER * deviation
+            )
+            centre = expected[event, feature] = row[FORMER_MEAN] if returning else mean
+            unit = spread[event, feature] = row[FORMER_DEVIATION] if returning else deviation
             signed[event, feature] = population[NEGATIVE] > 0
-            if not present[event, feature]:
+            if not given:
                 continue
-            empty = False
-            point = (value - mean) / deviation
+            point = (value - centre) / unit if abs(value - centre) > step / 8 else 0.0
             if population[COUNT] >= 2:
                 points[event, feature] = min(max(point, -LARGEST), LARGEST)
             if learn[event]:
                 if row[COUNT] and value != row[LAST]:
-                    row[STEP] = min(step, abs(value - row[LAST]))
-                _learn(row, value, mean, deviation)
+                    row[STEP] = _next_step(step, abs(value - row[LAST]), young)
+                if row[COUNT] == 2:
+                    _drop_wild_start(row, value)
+                _learn(row, value, mean, deviation, returning)
                 row[LAST] = value
                 if young:
                     _teach_population(row, population, value, floor)
                 if value < 0:
                     population[NEGATIVE] = 1
-            settled &= row[RUN] < SUSTAINED or abs(point) <= CLIP
-        ages[event], usual[event] = -1 if empty else key_ages[slot], settled
+            empty = False
+            settled &= row[RUN] < SUSTAINED or abs(point) <= OUTLIER
+            coarse |= step >= deviation and abs(point) > 1
+            near &= abs(point) < 7
+        ages[event] = -1 if empty else key_ages[slot]
+        usual[event], stepped[event] = settled, coarse and near
         key_ages[slot] += learn[event] and not empty

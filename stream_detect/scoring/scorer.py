@@ -13,6 +13,7 @@ from stream_detect.scoring.calibration import Calibration
 from stream_detect.scoring.verdicts import Evidence, Verdicts
 from stream_detect.state import State
 
+LN_10 = np.log(10)
 OWN_MODEL_AFTER = 64  # events of a key
 FIRST_REVIEW, REVIEW_EVERY = 64, 8192  # events; between them, the gap doubles
 
@@ -26,14 +27,11 @@ class Scorer:
         detectors: Sequence[registry.Choice] | None,
         features: int,
         categories: int,
-        ordered: bool,
         secret: bytes | None = None,
     ) -> None:
         self._state = state
         self._layout = layout = Layout(features, categories, secret)
-        self._detectors = registry.build(
-            detectors or registry.default_ensemble(layout, ordered), layout
-        )
+        self._detectors = registry.build(detectors or registry.default_ensemble(layout), layout)
         self.names = list(self._detectors)
         state.keys.declare("model", (), np.int32)
         state.models.declare("taken", (), np.bool_)
@@ -42,7 +40,7 @@ class Scorer:
         for detector in self._detectors.values():
             detector.declare(state, layout)
         self._object_bytes = sum(each.object_bytes(layout) for each in self._detectors.values())
-        self._calibration = Calibration(state, self._detectors)
+        self._calibration = Calibration(state, self._detectors, features)
         state.models.reserve(1)
         state.models["taken"][SHARED_MODEL] = True
 
@@ -53,7 +51,7 @@ class Scorer:
             scored = int(self._state.shared["scored"][0])
             every = min(max(FIRST_REVIEW, 1 << scored.bit_length() >> 1), REVIEW_EVERY)
             stop = start + every - scored % every
-            if not learn[start:stop].all():
+            if stop < len(slots) and not learn[start:stop].all():
                 stop = start + int(np.searchsorted(np.cumsum(learn[start:]), stop - start)) + 1
             rows = slice(start, stop)
             pieces.append(self._score(slots[rows], values[rows], categories[rows], learn[rows]))
@@ -66,7 +64,7 @@ class Scorer:
 
     def _score(self, slots: Ints, values: Floats, categories: Hashes, learn: Bools) -> Verdicts:
         state = self._state
-        base = baseline.standardise(state, slots, values, learn)
+        base = baseline.standardise(state, slots, values, categories.any(axis=1), learn)
         models = state.keys["model"][slots].astype(np.int64)
         teach = learn & (base.ages >= 0)
         events = Events(
@@ -74,24 +72,22 @@ class Scorer:
             models,
             values,
             base.points,
+            base.expected,
             base.spread,
             base.present,
             categories,
             teach,
             base.usual,
         )
-        findings = {
-            name: (detector.cause, detector.score(state, events))
-            for name, detector in self._detectors.items()
-        }
-        members = np.array([found.raw for _, found in findings.values()])
-        surprise = self._calibration.surprise(members, slots, models, base.ages, teach, base.usual)
+        findings = {name: each.score(state, events) for name, each in self._detectors.items()}
+        surprise = self._calibration.surprise(findings, events, base)
+        causes = {name: detector.cause for name, detector in self._detectors.items()}
         return Verdicts(
-            surprise / np.log(10),
-            dict(zip(self.names, members / np.log(10), strict=True)),
+            surprise.overall / LN_10,
+            {name: own / LN_10 for name, own in surprise.detectors.items()},
             base.expected,
             base.spread,
-            [Evidence(base, self._layout.categories, findings)],
+            [Evidence(base, self._layout.categories, findings, causes, surprise.features)],
         )
 
     def _promote(self) -> None:

@@ -10,8 +10,8 @@ from stream_detect.detectors.base import Cause, Findings
 from stream_detect.scoring.baseline import Standardised
 
 RANGE = 3.0  # deviations on either side of the expected value
-SHARE_OF_BLAME = 0.6  # of the worst field's, for another field to be named too
-PLAINLY_OUT = 4.0  # deviations at which a value needs no other explanation
+SHARE_OF_BLAME = 0.7  # of the worst field's, for another field to be named too
+PLAINLY_OUT = 7.0  # the surprise at which a value needs no other explanation
 
 
 class Explanation(NamedTuple):
@@ -27,7 +27,9 @@ class Evidence(NamedTuple):
 
     base: Standardised
     categories: int
-    findings: dict[str, tuple[Cause, Findings]]
+    findings: dict[str, Findings]
+    causes: dict[str, Cause]
+    alone: Floats | None  # [feature, event]: the surprise of each value by itself
 
     def explain(self, rows: Ints, loudest: Ints) -> Explanation:
         """Explain each row as its loudest detector sees it, unless a value is plainly out."""
@@ -35,10 +37,13 @@ class Evidence(NamedTuple):
         points, features = base.points[rows], base.points.shape[1]
         centre, width = np.zeros(points.shape), np.ones(points.shape)
         blame = np.zeros((len(rows), features + self.categories))
-        blame[:, :features] = np.abs(points)
+        # Without calibrated features, take each one for normal.
+        alone = points**2 / 2 if self.alone is None else np.nan_to_num(self.alone[:, rows].T)
+        blame[:, :features] = np.minimum(alone, PLAINLY_OUT + np.log1p(alone))
         causes = np.full(len(rows), "value", dtype=object)
         plain = (blame >= PLAINLY_OUT).any(axis=1)
-        for number, (cause, found) in enumerate(self.findings.values()):
+        for number, (name, found) in enumerate(self.findings.items()):
+            cause = self.causes[name]
             chosen = np.flatnonzero((loudest == number) & (~plain | (cause == "category")))
             if not len(chosen):
                 continue

@@ -21,6 +21,7 @@ def events_of(points, categories=None, *, slots=None, models=None, learn=None, u
         models=np.full(count, OWN_MODEL) if models is None else models,
         values=values,
         points=np.nan_to_num(values).astype(np.float32),
+        expected=np.zeros(values.shape),
         spread=np.ones(values.shape),
         present=~np.isnan(values),
         categories=_hashes(categories, count),
@@ -57,7 +58,7 @@ class Rig:
 
     def __init__(self, detectors, features, categories=0, secret=b"secret"):
         self.state = State()
-        self.scorer = Scorer(self.state, detectors, features, categories, True, secret)
+        self.scorer = Scorer(self.state, detectors, features, categories, secret)
 
     def verdicts(self, values, categories=None, slots=None, learn=True):
         count = len(values)

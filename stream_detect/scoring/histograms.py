@@ -1,0 +1,259 @@
+"""The kernels of calibration. They share the histogram's helpers, so they share a file.
+
+A histogram gives the body of a distribution, and an exponential fitted to its top gives the tail.
+Everything here is in surprise, -ln p.
+"""
+
+import numpy as np
+
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.compiled import helper, kernel
+
+# A histogram is one row: these fields, then the surprise at each bin's edge, then the counts.
+TOTAL, NEXT_FIT, TAIL_SLOPE, OVERFLOW, CURVE = range(5)
+FIRST_FIT = 32  # scores
+
+# A scale is: the lowest score; the width of a bin; the total at which counts are halved; the
+# weight, in events, of the belief that scores are surprise already; the mean excess expected in
+# the tail; and the weight of that belief.
+Scale = tuple[float, float, float, float, float, float]
+LOG_RAW = (-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0)
+PER_KEY = (0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0)
+FINAL = (0.0, 1 / 8, 2.0**22, 200.0, 1.0, 15.0)
+SEQUENCE = (0.0, 1 / 8, 2.0**22, 0.0, 4.0, 4.0)
+
+AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, 2048)  # keys of one age err alike
+OLDER = 5  # the first band whose keys are judged by their own baseline alone
+
+# Faults are not counted, or they would blunt the next alert. A fault is an event beyond what a
+# stream this long should show, or one of a crowd far larger than its p-value allows.
+SUSPECT = 8  # the least surprise of a fault
+FAULTS_AFTER = 200  # scores; with fewer, the tail is too uncertain
+FAULT_MARGIN = 2.0
+CROWD_MEMORY = 16384  # events
+CROWD_ODDS = 4
+# But what a key does in over 1% of its events, after an allowance, is its habit, and is counted.
+HABIT = 0.01
+EXCURSION_ALLOWANCE, SPIKE_ALLOWANCE = 1000.0, 12.0
+EXCURSION_DEBT, SPIKE_DEBT, LAST_SUSPECT = range(3)
+
+# While a monitor is new, histograms cannot vouch for small p-values, so a sequence detector is
+# taken at its word: up to BOLD for a few records, else up to TIMID, which ranks but never alerts.
+HEAD_START = 16384  # events
+TIMID, LEAST_RECORD, BOLD = 6.0, 8.0, 10.2
+RECORDS, RECORD_GAP = 20, 20
+SEEN, CLAIMED, NEXT_CLAIM = range(3)
+QUIET = 5.0  # sequence surprise below this is chance, and would only blur the ranking
+
+
+def size(bins: int) -> int:
+    return CURVE + 2 * bins + 1
+
+
+@helper
+def _band(age: int) -> int:
+    band = 0
+    for least in AGE_BANDS:
+        band += age >= least
+    return band
+
+
+@helper
+def _rate(histogram: Singles, scale: Scale, score: float) -> float:
+    if histogram[NEXT_FIT] == 0:
+        return score
+    bins = (len(histogram) - CURVE) // 2
+    place = max(score - scale[0], 0.0) / scale[1]
+    if place >= bins:
+        return float(histogram[CURVE + bins] + (place - bins) * histogram[TAIL_SLOPE])
+    edge = int(place)
+    below = histogram[CURVE + edge]
+    return float(below + (place - edge) * (histogram[CURVE + edge + 1] - below))
+
+
+@kernel
+def _fit(histogram: Singles, scale: Scale) -> None:
+    """Work out the surprise at each bin's edge, and its slope beyond the last."""
+    _, width, memory, prior_events, prior_excess, prior_weight = scale
+    bins = (len(histogram) - CURVE) // 2
+    curve, counts = histogram[CURVE : CURVE + bins + 1], histogram[CURVE + bins + 1 :]
+    keep, total = 0.5 if histogram[TOTAL] >= memory else 1.0, 0.0
+    histogram[OVERFLOW] *= keep
+    for index in range(bins):
+        counts[index] *= keep
+        total += counts[index]
+    wanted = max(15.0, np.sqrt(total) / 2)
+    start, tail, excess = bins, 0.0, histogram[OVERFLOW] * wanted / max(counts[bins - 1], wanted)
+    while tail < wanted and start:
+        start -= 1
+        excess += tail + min(counts[start], wanted - tail) / 2
+        tail += counts[start]
+    slope = width * (wanted + prior_weight) / (excess * width + prior_weight * prior_excess)
+    slope = min(slope, 1.5 * width if prior_events else 1.0)  # steep stages would multiply
+    above, prior, fade, fitted = total, prior_events, np.exp(-width), 0.0
+    for edge in range(1, bins + 1):
+        above -= counts[edge - 1]
+        prior *= fade
+        if edge > start:
+            fitted += slope
+        elif prior or counts[edge - 1]:
+            fitted = np.log((total + prior_events) / (above + prior))
+        seen = np.log(total / above) if edge > start and above >= 0.9 else fitted
+        # A cliff would flag every event that shares one value at the top of a bin.
+        curve[edge] = max(curve[edge - 1], min(fitted, seen, curve[edge - 1] + 1))
+    histogram[TOTAL], histogram[TAIL_SLOPE] = total, slope
+    histogram[NEXT_FIT] = total + min(total // 4, 4096)
+
+
+@helper
+def _count(histogram: Singles, scale: Scale, score: float) -> None:
+    bins = (len(histogram) - CURVE) // 2
+    place = max(score - scale[0], 0.0) / scale[1]
+    histogram[CURVE + bins + 1 + int(min(place, bins - 1))] += 1
+    if place > bins:
+        histogram[OVERFLOW] += min(place - bins, 16 * bins)
+    histogram[TOTAL] += 1
+    if histogram[TOTAL] >= max(histogram[NEXT_FIT], FIRST_FIT):
+        _fit(histogram, scale)
+
+
+@helper
+def _is_fault(crowds: Floats, surprise: float, known: float, onset: bool) -> bool:
+    """`crowds` counts recent episodes by their whole surprise; its first cell is a clock."""
+    level, crowd = int(min(surprise, len(crowds) - 1)), 0.0
+    for other in range(level, min(2 * level - SUSPECT + 1, len(crowds))):
+        crowd += crowds[other]
+    crowds[level] += onset
+    allowed = 1.5 + CROWD_ODDS * CROWD_MEMORY * np.exp(-level)
+    return bool(surprise > np.log(known) + FAULT_MARGIN or crowd > allowed)
+
+
+@helper
+def _pass_time(crowds: Floats, debts: Singles, band_debts: Floats, band: int) -> None:
+    for kind in (EXCURSION_DEBT, SPIKE_DEBT):
+        debts[kind] = max(debts[kind] - HABIT, 0)
+    band_debts[band] = max(band_debts[band] - HABIT, 0)
+    crowds[0] += 1
+    if crowds[0] >= CROWD_MEMORY / 16:
+        crowds[0] = 0
+        for level in range(SUSPECT, len(crowds)):
+            crowds[level] *= 15 / 16
+
+
+@kernel
+def rate_points(
+    raw_histograms: Array,
+    key_histograms: Array,
+    final_histograms: Array,
+    key_debts: Singles,
+    band_debts: Floats,
+    crowds: Floats,
+    weights: Floats,
+    voices: Floats,
+    slots: Ints,
+    models: Ints,
+    ages: Ints,
+    usual: Bools,
+    stepped: Bools,
+    learn: Bools,
+    logs: Floats,
+    result: Floats,
+) -> None:
+    """Turn `voices[voice, event]` into surprise and pool them. Clears `learn` for faults."""
+    for event in range(len(slots)):
+        age = ages[event]
+        band = _band(age)
+        histograms, final = raw_histograms[int(band >= OLDER)], final_histograms[band]
+        largest = total = weight = known = 0.0
+        for voice in range(len(logs)):
+            logs[voice] = np.nan if age < 0 else np.log(voices[voice, event] + 1e-9)
+            surprise = np.nan
+            if histograms[voice, NEXT_FIT] and not np.isnan(logs[voice]):
+                surprise = _rate(histograms[voice], LOG_RAW, logs[voice])
+                largest = max(largest, surprise + weights[1, voice])
+                total, weight = total + weights[0, voice] * surprise, weight + weights[0, voice]
+                known = max(known, histograms[voice, TOTAL])
+            voices[voice, event] = surprise
+        pooled = (3 * largest + total / weight) / 4 if weight else 0.0
+        own = key_histograms[models[event]]
+        adjusted = _rate(own, PER_KEY, pooled)
+        surprise = _rate(final, FINAL, adjusted)
+        if weight and (band >= OLDER or final[NEXT_FIT]):
+            result[event] = surprise
+        if not learn[event]:
+            continue
+        debts = key_debts[slots[event]]
+        _pass_time(crowds, debts, band_debts, band)
+        if surprise > SUSPECT and known >= FAULTS_AFTER and not stepped[event]:
+            spike = usual[event]
+            onset = spike and (debts[LAST_SUSPECT] == 0 or age > debts[LAST_SUSPECT] + 8)
+            debts[LAST_SUSPECT] = age
+            if _is_fault(crowds, surprise, known, onset):
+                kind = SPIKE_DEBT if spike else EXCURSION_DEBT
+                allowance = SPIKE_ALLOWANCE if spike else EXCURSION_ALLOWANCE
+                debts[kind] = min(debts[kind] + 1, 2 * allowance)
+                band_debts[band] += spike  # the habit of keys too brief to have their own
+                if debts[kind] < allowance and band_debts[band] < SPIKE_ALLOWANCE + known / 50:
+                    learn[event] = False
+                    continue
+        for voice in range(len(logs)):
+            if not np.isnan(logs[voice]):
+                _count(histograms[voice], LOG_RAW, logs[voice])
+        if weight:
+            _count(final, FINAL, adjusted)
+            if models[event]:
+                _count(own, PER_KEY, pooled)
+
+
+@helper
+def _trusted(raw: float, share: float, records: bool, start: Floats, learn: bool) -> float:
+    """How much of a sequence detector's own estimate to believe during the head start."""
+    claim, most = raw + np.log(share), TIMID
+    if records:
+        if claim < LEAST_RECORD or start[CLAIMED] >= RECORDS or start[SEEN] < start[NEXT_CLAIM]:
+            return 0.0
+        most = BOLD
+        if learn:
+            start[CLAIMED], start[NEXT_CLAIM] = start[CLAIMED] + 1, start[SEEN] + RECORD_GAP
+    excess = max(claim - most, 0.0)
+    return float(raw - excess + excess / (excess + 8))
+
+
+@kernel
+def add_sequences(
+    histograms: Array,
+    start: Floats,
+    shares: Floats,
+    records: Bools,
+    voices: Floats,
+    ages: Ints,
+    learn: Bools,
+    result: Floats,
+) -> None:
+    """Merge p-values by their weighted harmonic mean, which holds however they are related."""
+    for event in range(len(ages)):
+        band, points = _band(ages[event]), result[event]
+        loud, rest = -np.inf, 1.0
+        for voice in range(len(voices)):
+            raw, histogram = voices[voice, event], histograms[voice, band]
+            if np.isnan(raw) or ages[event] < 0:
+                voices[voice, event] = np.nan
+                continue
+            rest -= shares[voice]
+            surprise = _rate(histogram, SEQUENCE, raw) if histogram[NEXT_FIT] else 0.0
+            if learn[event]:
+                if surprise > QUIET + 2:
+                    histogram[NEXT_FIT] = 1  # fit now, or one episode could spend all of alpha
+                _count(histogram, SEQUENCE, raw)
+            if raw > surprise and start[SEEN] < HEAD_START:
+                trusted = _trusted(raw, shares[voice], records[voice], start, learn[event])
+                surprise = max(surprise, trusted)
+            voices[voice, event] = surprise
+            if surprise > QUIET:
+                audible = min(surprise, 2 * (surprise - QUIET))
+                loud = np.logaddexp(loud, audible + np.log(shares[voice]))
+        start[SEEN] += learn[event]
+        if rest < 1:
+            heard = rest > 1e-9 and not np.isnan(points)
+            points = max(points + np.log(rest), points / 2) if heard else 0.0
+            result[event] = np.logaddexp(loud, points) if loud > -np.inf else points

@@ -105,7 +105,7 @@ class Density(Neighbours, frozen=True):
 class Radius(Neighbours, frozen=True):
     """How few of the window's points lie within `distance`, in deviations.
 
-    The score is (k + 1) / (count + 1). With none in reach, it grows with the distance to the nearest.
+    The score is (k + 1) / (count + 1). With none in reach, it grows with the nearest's distance.
     """
 
     distance: Annotated[float, Meta(gt=0)] | None = None

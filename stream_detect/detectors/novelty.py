@@ -112,7 +112,7 @@ def _measure(
                 gap /= SHARE_OF_RANGE * max(extent, 4 * spread[event, feature])
                 if now >= WARM_UP:
                     # Normal noise seldom beats its record by a whole deviation.
-                    surprise = NOVEL + min(3 * np.log(gap), 0.7 * deviations)
+                    surprise = NOVEL + 4 * min(np.log(gap), max(deviations - 0.9, 0))
                     blame[event, feature] = max(surprise, 0)
                     widest = max(widest, surprise)
             if not learn[event]:

@@ -178,7 +178,7 @@ def _compare(
             lag = length + _least(longer[length:usable])
             distance = np.sqrt(longer[lag]) + BLUR
             lead = distance - counter[RECORD]
-            if known > 5 * length and lead > BLUR / 100:
+            if usable >= len(squares) / 2 and lead > BLUR / 100:
                 # Normal noise seldom beats its record by a quarter of the typical distance.
                 clear, unlikely = lead / counter[RECORD] / MARGIN, 4 * lead / counter[TYPICAL]
                 surprise = max(NOVEL + min(1.5 * np.log(clear), 0.7 * unlikely), 1)
@@ -191,8 +191,10 @@ def _compare(
                     blame[event, feature] = np.sqrt(square)
             if learn[event] and complete:
                 rate = max(1 / (known - 3 * length), STRIDE / RECORD_MEMORY)
-                counter[TYPICAL] += rate * (distance - counter[TYPICAL])
-                counter[RECORD] += (counter[TYPICAL] - counter[RECORD]) * STRIDE / RECORD_MEMORY
+                # While the history is still filling, distances are larger than they will be.
+                sink = 1 / (3 * length) if usable < len(squares) / 2 else STRIDE / RECORD_MEMORY
+                counter[TYPICAL] += max(rate, sink) * (distance - counter[TYPICAL])
+                counter[RECORD] += (counter[TYPICAL] - counter[RECORD]) * sink
             if learn[event]:
                 counter[RECORD] = max(counter[RECORD], distance)
         if learn[event] and complete:

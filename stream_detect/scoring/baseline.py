@@ -156,6 +156,8 @@ def _learn(row: Floats, value: float, mean: float, deviation: float, returning: 
     sustained = outlier and row[RUN] >= SUSTAINED
     # A baseline younger than the run has only seen one of the key's modes.
     outgrown = count < ADOPT_AFTER / 2 and row[RUN_COUNT] >= count
+    # Learning each step of a steep climb would let the baseline climb along.
+    climbing = outlier and row[RUN] > 0 and abs(row[LAST] - mean) > OUTLIER / 2 * deviation
     if sustained and returning:
         row[MEAN], row[VARIANCE] = row[FORMER_MEAN], row[FORMER_DEVIATION] ** 2
         row[RUN] = row[FORMER_DEVIATION] = 0
@@ -163,7 +165,7 @@ def _learn(row: Floats, value: float, mean: float, deviation: float, returning: 
         row[FORMER_MEAN], row[FORMER_DEVIATION] = mean, deviation * (count >= YOUNG)
         row[COUNT], row[MEAN], row[VARIANCE] = row[RUN_COUNT], row[RUN_MEAN], row[RUN_VARIANCE]
         row[RUN] = 0
-    elif not sustained and not returning:
+    elif not (sustained or returning or climbing):
         reach = (CLIP + YOUNG / count) * deviation if count >= 2 else np.inf
         _absorb(row, COUNT, min(max(value, mean - reach), mean + reach))
         if count > 8 * MEMORY:

@@ -96,6 +96,7 @@ class Calibration:
             add_sequences(
                 shared["sequence_histograms"][0],
                 shared["head_start"][0],
+                events.points.shape[1] * max(np.count_nonzero(state.models["taken"]) - 1, 1),
                 self._shares,
                 self._records,
                 voices[self._points :],
@@ -118,7 +119,8 @@ class Calibration:
         if not self._points:
             return bands <= OLDER
         shared, older = self._state.shared, bands >= OLDER
-        fitted = shared["raw_histograms"][0, :, :, NEXT_FIT].any(axis=1)[older.astype(int)]
+        young, old = shared["raw_histograms"][0, :, :, NEXT_FIT].max(axis=1)
+        fitted = young + older * old
         banded = shared["final_histograms"][0, bands, NEXT_FIT] > 0
-        result: Bools = ~(fitted & (older | banded))
+        result: Bools = (fitted == 0) | ~(older | banded)
         return result

@@ -15,15 +15,16 @@ FIRST_FIT = 32  # scores
 
 # A scale is: the lowest score; the width of a bin; the total at which counts are halved; the
 # weight, in events, of the belief that scores are surprise already; the mean excess expected in
-# the tail; and the weight of that belief.
-Scale = tuple[float, float, float, float, float, float]
-LOG_RAW = (-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0)
-PER_KEY = (0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0)
-FINAL = (0.0, 1 / 8, 2.0**22, 200.0, 1.0, 15.0)
-SEQUENCE = (0.0, 1 / 8, 2.0**22, 0.0, 4.0, 4.0)
+# the tail; the weight of that belief; and n, where the tail is the top sqrt(total) / n scores.
+Scale = tuple[float, float, float, float, float, float, float]
+LOG_RAW = (-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0, 2.0)
+PER_KEY = (0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0, 2.0)
+FINAL = (0.0, 1 / 8, 2.0**22, 200.0, 1.0, 15.0, 8.0)
+SEQUENCE = (0.0, 1 / 8, 2.0**22, 0.0, 3.0, 4.0, 2.0)
 
 AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, 2048)  # keys of one age err alike
 OLDER = 5  # the first band whose keys are judged by their own baseline alone
+ENOUGH = 500  # scores of older keys, before they are no longer rated as young keys' are
 
 # Faults are not counted, or they would blunt the next alert. A fault is an event beyond what a
 # stream this long should show, or one of a crowd far larger than its p-value allows.
@@ -39,10 +40,11 @@ EXCURSION_DEBT, SPIKE_DEBT, LAST_SUSPECT = range(3)
 
 # While a monitor is new, histograms cannot vouch for small p-values, so a sequence detector is
 # taken at its word: up to BOLD for a few records, else up to TIMID, which ranks but never alerts.
-HEAD_START = 16384  # events
+HEAD_START = 16384  # events of a lone series; with more series it ends that much sooner
 TIMID, LEAST_RECORD, BOLD = 6.0, 8.0, 10.2
-RECORDS, RECORD_GAP = 20, 20
+RECORDS, RECORD_GAP = 16, 20
 SEEN, CLAIMED, NEXT_CLAIM = range(3)
+REFIT_AT = 13.0
 QUIET = 5.0  # sequence surprise below this is chance, and would only blur the ranking
 
 
@@ -74,7 +76,7 @@ def _rate(histogram: Singles, scale: Scale, score: float) -> float:
 @kernel
 def _fit(histogram: Singles, scale: Scale) -> None:
     """Work out the surprise at each bin's edge, and its slope beyond the last."""
-    _, width, memory, prior_events, prior_excess, prior_weight = scale
+    _, width, memory, prior_events, prior_excess, prior_weight, thinness = scale
     bins = (len(histogram) - CURVE) // 2
     curve, counts = histogram[CURVE : CURVE + bins + 1], histogram[CURVE + bins + 1 :]
     keep, total = 0.5 if histogram[TOTAL] >= memory else 1.0, 0.0
@@ -82,14 +84,16 @@ def _fit(histogram: Singles, scale: Scale) -> None:
     for index in range(bins):
         counts[index] *= keep
         total += counts[index]
-    wanted = max(15.0, np.sqrt(total) / 2)
+    wanted = max(15.0, np.sqrt(total) / thinness)
     start, tail, excess = bins, 0.0, histogram[OVERFLOW] * wanted / max(counts[bins - 1], wanted)
-    while tail < wanted and start:
+    while tail < wanted and start > 1:  # the lowest bin is for scores with nothing to say
         start -= 1
         excess += tail + min(counts[start], wanted - tail) / 2
         tail += counts[start]
-    slope = width * (wanted + prior_weight) / (excess * width + prior_weight * prior_excess)
-    slope = min(slope, 1.5 * width if prior_events else 1.0)  # steep stages would multiply
+    slope = (
+        width * (min(tail, wanted) + prior_weight) / (excess * width + prior_weight * prior_excess)
+    )
+    slope = min(slope, 3 * width if prior_events else 1.0)  # steep stages would multiply
     above, prior, fade, fitted = total, prior_events, np.exp(-width), 0.0
     for edge in range(1, bins + 1):
         above -= counts[edge - 1]
@@ -97,7 +101,7 @@ def _fit(histogram: Singles, scale: Scale) -> None:
         if edge > start:
             fitted += slope
         elif prior or counts[edge - 1]:
-            fitted = np.log((total + prior_events) / (above + prior))
+            fitted = np.log((total + prior_events) / max(above + prior, 1))
         seen = np.log(total / above) if edge > start and above >= 0.9 else fitted
         # A cliff would flag every event that shares one value at the top of a bin.
         curve[edge] = max(curve[edge - 1], min(fitted, seen, curve[edge - 1] + 1))
@@ -163,7 +167,10 @@ def rate_points(
     for event in range(len(slots)):
         age = ages[event]
         band = _band(age)
-        histograms, final = raw_histograms[int(band >= OLDER)], final_histograms[band]
+        final, own_age = final_histograms[band], raw_histograms[int(band >= OLDER)]
+        # Where older keys are rare, their few scores may all be faults.
+        enough = own_age[0, TOTAL] >= min(raw_histograms[0, 0, TOTAL], ENOUGH)
+        histograms = own_age if enough else raw_histograms[0]
         largest = total = weight = known = 0.0
         for voice in range(len(logs)):
             logs[voice] = np.nan if age < 0 else np.log(voices[voice, event] + 1e-9)
@@ -198,7 +205,7 @@ def rate_points(
                     continue
         for voice in range(len(logs)):
             if not np.isnan(logs[voice]):
-                _count(histograms[voice], LOG_RAW, logs[voice])
+                _count(own_age[voice], LOG_RAW, logs[voice])
         if weight:
             _count(final, FINAL, adjusted)
             if models[event]:
@@ -223,6 +230,7 @@ def _trusted(raw: float, share: float, records: bool, start: Floats, learn: bool
 def add_sequences(
     histograms: Array,
     start: Floats,
+    series: int,
     shares: Floats,
     records: Bools,
     voices: Floats,
@@ -242,17 +250,18 @@ def add_sequences(
             rest -= shares[voice]
             surprise = _rate(histogram, SEQUENCE, raw) if histogram[NEXT_FIT] else 0.0
             if learn[event]:
-                if surprise > QUIET + 2:
+                if surprise > REFIT_AT:
                     histogram[NEXT_FIT] = 1  # fit now, or one episode could spend all of alpha
                 _count(histogram, SEQUENCE, raw)
-            if raw > surprise and start[SEEN] < HEAD_START:
+            # Many series set records all the time, and fill the histograms soon enough.
+            if raw > surprise and start[SEEN] < HEAD_START and not (records[voice] and series > 1):
                 trusted = _trusted(raw, shares[voice], records[voice], start, learn[event])
                 surprise = max(surprise, trusted)
             voices[voice, event] = surprise
             if surprise > QUIET:
                 audible = min(surprise, 2 * (surprise - QUIET))
                 loud = np.logaddexp(loud, audible + np.log(shares[voice]))
-        start[SEEN] += learn[event]
+        start[SEEN] += series * learn[event]
         if rest < 1:
             heard = rest > 1e-9 and not np.isnan(points)
             points = max(points + np.log(rest), points / 2) if heard else 0.0

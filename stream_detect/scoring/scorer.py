@@ -46,7 +46,8 @@ class Scorer:
 
     def score(self, slots: Ints, values: Floats, categories: Hashes, learn: Bools) -> Verdicts:
         """Score events in order. `slots` are their keys' rows in `state.keys`."""
-        pieces, start = [], 0
+        pieces: list[Verdicts] = []
+        start = 0
         while not pieces or start < len(slots):
             scored = int(self._state.shared["scored"][0])
             every = min(max(FIRST_REVIEW, 1 << scored.bit_length() >> 1), REVIEW_EVERY)
@@ -64,7 +65,9 @@ class Scorer:
 
     def _score(self, slots: Ints, values: Floats, categories: Hashes, learn: Bools) -> Verdicts:
         state = self._state
-        base = baseline.standardise(state, slots, values, categories.any(axis=1), learn)
+        base = baseline.standardise(
+            state, slots, values, np.logical_or.reduce(categories, axis=1), learn
+        )
         models = state.keys["model"][slots].astype(np.int64)
         teach = learn & (base.ages >= 0)
         events = Events(

@@ -71,7 +71,10 @@ def latency(bench):
         del pipe.settings["time"]
         encode = encoder("json", traffic.names, None)
         values = [value for frame in traffic.frames() for value in encode(frame)]
-        sender = threading.Thread(target=send_steadily, args=(source, values))
+        producer = source.producer()
+        producer.produce(source.topic, None, b"first")
+        producer.flush()  # a producer's first record waits half a second for its id
+        sender = threading.Thread(target=send_steadily, args=(producer, source.topic, values))
         with Worker(pipe) as worker, pipe.consumer(**{"fetch.wait.max.ms": 100}) as consumer:
             worker.said("Working on")
             consumer.assign([confluent_kafka.TopicPartition(pipe.alert_topic, 0, 0)])
@@ -91,14 +94,12 @@ def latency(bench):
     )
 
 
-def send_steadily(pipe, values):
-    producer, step = pipe.producer(), EVENTS_PER_SECOND // 500
-    producer.list_topics(pipe.topic)
-    started = time.monotonic()
+def send_steadily(producer, topic, values):
+    started, step = time.monotonic(), EVENTS_PER_SECOND // 500
     for first in range(0, len(values), step):
         time.sleep(max(0, started + first / EVENTS_PER_SECOND - time.monotonic()))
         for value in values[first : first + step]:
-            producer.produce(pipe.topic, value)
+            producer.produce(topic, value)
         producer.poll(0)
     producer.flush()
 
@@ -117,7 +118,7 @@ def memory(bench):
     source.delete(source.topic)
     sizes = " ".join(f"{each['process_resident_memory_bytes'] / 1e6:.0f}" for each in readings)
     expired = readings[-1]["expired_keys_total"]
-    return f"resident MB after each tenth of {traffic.events:,} events: {sizes}; {expired:,.0f} keys expired"
+    return f"{traffic.events:,} events, {expired:,.0f} keys expired; resident MB by tenth: {sizes}"
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def _filled(task: Task, states: dict[str, SavedState], blocks: Blocks) -> Task:
             snapshot.load(state, states.get(name, {}), blocks)
         except DamagedError as error:
             raise DamagedError(str(error), None if name.startswith("@") else name) from None
-    task.engine.restored()
+    task.restored()
     task.stored = set(blocks)
     return task
 
@@ -85,13 +85,13 @@ def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
         log.warning("%s: monitor %s %s", old.label, name, why)
         if name in old.states and (output := old.engine.forget(name, None)):
             task.emit(output)
-    old.engine.flush()
+    old.flush()
     for name in old.states.keys() & task.states.keys() - dropped.keys():
         if name.startswith("@") and old.setup.config.time != setup.config.time:
             continue
         blocks: Blocks = {}
         snapshot.load(task.states[name], snapshot.save(old.states[name], (), blocks), blocks)
-    task.engine.restored()
+    task.restored()
     task.progress, task.stored = old.progress, old.stored
     task.progress.snapshot = b""
     return task

@@ -14,11 +14,9 @@ from msgspec import Struct
 from stream_detect.arrays import Array, Bytes, Ints
 from stream_detect.compiled import kernel
 from stream_detect.config import Monitor
-from stream_detect.engine.clock import EARLY
 from stream_detect.engine.keys import key_hashes
 from stream_detect.errors import UserError
 from stream_detect.events.batch import Batch, Texts, concat
-from stream_detect.state import State
 
 VERSION = 1
 BLOCK_BYTES = 1 << 19
@@ -37,6 +35,9 @@ class Timed(NamedTuple):
     batch: Batch
     clock: Ints
     heard: Ints
+
+    def take(self, rows: Ints | slice) -> "Timed":
+        return Timed(self.batch.take(rows), self.clock[rows], self.heard[rows])
 
 
 class Block(Struct, array_like=True):
@@ -62,7 +63,7 @@ def route(
     if not parts:
         yield from ((partition, empty) for partition in range(partitions))
         return
-    events = _merge([part._replace(batch=_select(part.batch, monitors)) for part in parts])
+    events = join([part._replace(batch=_select(part.batch, monitors)) for part in parts])
     hashes = key_hashes(events.batch, sorted(monitors[0].key_fields))
     owners = ((hashes >> np.uint64(32)) * np.uint64(partitions) >> np.uint64(32)).astype(np.uint16)
     order = np.argsort(events.clock, kind="stable")
@@ -80,8 +81,8 @@ def route(
             # The pieces that follow may hold events from this time on, from any of the sources.
             reached = int(events.clock[piece[-1]])
             held = [Mark(mark.source, min(mark.time, reached), ACTIVE) for mark in marks]
-            yield partition, _encode(events, piece, held, sources)
-        yield partition, _encode(events, last, marks, sources)
+            yield partition, encode(events, piece, held, sources)
+        yield partition, encode(events, last, marks, sources)
 
 
 def _select(batch: Batch, monitors: Sequence[Monitor]) -> Batch:
@@ -90,7 +91,7 @@ def _select(batch: Batch, monitors: Sequence[Monitor]) -> Batch:
     return Batch(batch.partitions, batch.offsets, batch.times, numbers, texts)
 
 
-def _merge(parts: Sequence[Timed]) -> Timed:
+def join(parts: Sequence[Timed]) -> Timed:
     batches, clocks, heard = zip(*parts, strict=True)
     return Timed(concat(batches), np.concatenate(clocks), np.concatenate(heard))
 
@@ -100,7 +101,7 @@ def _row_bytes(batch: Batch) -> Ints:
     return sum((texts.ends - texts.starts for texts in batch.texts.values()), fixed)
 
 
-def _encode(events: Timed, rows: Ints, marks: list[Mark], sources: int) -> bytes:
+def encode(events: Timed, rows: Ints, marks: list[Mark], sources: int) -> bytes:
     batch = events.batch
     columns = batch.partitions, batch.offsets, batch.times, events.clock, events.heard
     integers = np.concatenate([column[rows] for column in columns])
@@ -166,30 +167,3 @@ def _events(block: Block, monitors: Sequence[Monitor]) -> Timed:
         {path: texts(path) for monitor in monitors for path in monitor.texts},
     )
     return Timed(batch, integers[3], integers[4])
-
-
-class Watermarks:
-    """The time that all sources have reached, as one shuffle partition has heard it.
-
-    A quiet source must not hold the others back, yet its worker may have died since it said so.
-    So each report of quiet vouches only for the newest time heard of when that report arrives.
-    """
-
-    def __init__(self) -> None:
-        self.state = State()
-        # Counted from EARLY and from ACTIVE, so that zeros are a source not yet heard from.
-        self.state.keys.declare("time", (), np.int64)
-        self.state.keys.declare("quiet", (), np.int64)
-        self.state.shared.declare("newest", (), np.int64)
-
-    def hear(self, sources: int, marks: list[Mark]) -> int:
-        table, newest = self.state.keys, self.state.shared["newest"]
-        table.reserve(sources)
-        times, quiets = table["time"][:sources], table["quiet"][:sources]
-        for source, time, quiet in marks:
-            times[source], quiets[source] = time - EARLY, quiet - ACTIVE
-        newest[0] = max(newest[0], *(mark.time - EARLY for mark in marks), 0)
-        if newest[0]:
-            all_quiet_for = max(quiets.min() + ACTIVE, 0)
-            times[[m.source for m in marks if m.quiet != ACTIVE]] = newest[0] + all_quiet_for
-        return int(times.min()) + EARLY

@@ -25,7 +25,7 @@ from stream_detect.kafka.task import Progress, Setup, Task
 VERSION = 1
 DIGEST_BYTES = 16
 MANIFEST, PROGRESS, BLOCK = "manifest", "progress", "block/"
-BYTES_PER_TRANSACTION = 4 << 20  # so that alerts never wait long behind a snapshot
+BYTES_PER_TRANSACTION = 2 << 20  # so that alerts never wait long behind a snapshot
 
 Entry = tuple[bytes, bytes | None]  # a key and its value, or None to delete it
 Sealed = TypeVar("Sealed", "Manifest", Progress)
@@ -118,7 +118,7 @@ class Upload:
         self.task = task
         self.done = False
         self._fresh: Blocks = {}
-        task.engine.flush()
+        task.flush()
         states = {
             name: snapshot.save(state, task.stored, self._fresh)
             for name, state in task.states.items()

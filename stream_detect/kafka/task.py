@@ -19,6 +19,7 @@ from stream_detect.events.decoder import Decoder
 from stream_detect.events.records import Records
 from stream_detect.kafka import shuffle
 from stream_detect.kafka.group import Committed
+from stream_detect.kafka.merge import Merge, Watermarks
 from stream_detect.kafka.rejects import RejectWatch, dead_letters
 from stream_detect.kafka.topics import Layout
 from stream_detect.metrics import Tally
@@ -122,6 +123,14 @@ class Task:
         self.progress.offset = next_offset
         self.changed = True
 
+    def flush(self) -> None:
+        """Bring `states` up to date, before they are saved."""
+        self.engine.flush()
+
+    def restored(self) -> None:
+        """Take up `states` once they have been loaded."""
+        self.engine.restored()
+
     def emit(self, output: Output) -> None:
         self.outbox.alerts += output.alerts
         if self.tally:
@@ -208,14 +217,24 @@ class ShuffleTask(Task):
         self, partition: TopicPartition, setup: Setup, kafka: Kafka, without: Collection[str] = ()
     ) -> None:
         super().__init__(partition, setup, kafka, without)
-        self._watermarks = shuffle.Watermarks()
-        self.states[SHUFFLE_STATE] = self._watermarks.state
+        state = self.states[SHUFFLE_STATE] = State()
+        self._placed = list(setup.placed().values())
+        self._watermarks, self._merge = Watermarks(state), Merge(state, self._placed)
+
+    def flush(self) -> None:
+        super().flush()
+        self._merge.flush()
+
+    def restored(self) -> None:
+        super().restored()
+        self._merge.restored()
 
     def _process(self, records: Records) -> None:
         for row in range(len(records)):
-            block, events = shuffle.decode(records.value(row), self.monitors)
+            block, arrived = shuffle.decode(records.value(row), self._placed)
             reached = self._watermarks.hear(block.sources, block.marks)
-            if len(events.batch):
+            self._merge.add(arrived)
+            if events := self._merge.release(reached):
                 watermarks = np.minimum(events.clock, reached)
                 self.emit(self.engine.process(events.batch, watermarks, events.heard))
             if reached > EARLY and (self.engine.now is None or self._is_due(reached)):

@@ -158,13 +158,14 @@ class Worker:
         return messages >= MOST_MESSAGES or shuffled >= MOST_SHUFFLED
 
     def _steer(self) -> None:
-        """Pause what has ended, and sources so far ahead that the shuffle would mix their times."""
+        """Pause what has ended, and sources so far ahead that their events would only wait."""
         finish, consumer = self._finish, self._group.consumer
         held = {p for p, task in self._tasks.items() if finish and finish.has_ended(task)}
         clocks = {
             partition: task.clock.time
             for partition, task in self._tasks.items()
-            if isinstance(task, SourceTask) and task.clock.time > EARLY and partition not in held
+            if isinstance(task, SourceTask) and task.setup.feeds_shuffle
+            if task.clock.time > EARLY and partition not in held
         }
         lagging = [at for p, at in clocks.items() if self._tasks[p].progress.offset < self._ends[p]]
         if lagging:

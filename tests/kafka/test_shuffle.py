@@ -8,14 +8,17 @@ from confluent_kafka.admin import NewPartitions
 
 import stream_detect
 from stream_detect.config import Monitor, parse
+from stream_detect.engine import snapshot
 from stream_detect.engine.clock import EARLY
 from stream_detect.errors import UserError
 from stream_detect.events.batch import Batch
 from stream_detect.events.texts import texts_of
-from stream_detect.kafka import shuffle, task
+from stream_detect.kafka import merge, shuffle, task
 from stream_detect.kafka.maintenance import inspect
-from stream_detect.kafka.shuffle import ACTIVE, Mark, Timed, Watermarks
+from stream_detect.kafka.merge import Merge, Watermarks
+from stream_detect.kafka.shuffle import ACTIVE, Mark, Timed
 from stream_detect.kafka.topics import placement
+from stream_detect.state import State
 from tests.kafka.pipeline import LOAD, TRAFFIC, generate, total, wait_until
 
 MONITORS = [Monitor(key="host", features=["cpu"])]
@@ -47,7 +50,7 @@ def test_blocks_carry_each_event_once_and_never_ahead_of_its_time(monkeypatch):
     monkeypatch.setattr(shuffle, "BLOCK_BYTES", 3000)
     parts = [timed(0, range(0, 1000, 2)), timed(1, range(1, 1500, 2))]
     marks = [Mark(0, 998, ACTIVE), Mark(1, 1499, ACTIVE)]
-    heard, reached, owners, seen = [Watermarks() for _ in range(3)], [EARLY] * 3, {}, []
+    heard, reached, owners, seen = [Watermarks(State()) for _ in range(3)], [EARLY] * 3, {}, []
     for partition, value in shuffle.route(parts, marks, 2, MONITORS, 3):
         assert len(value) < 3300
         block, (batch, _, _) = shuffle.decode(value, MONITORS)
@@ -81,17 +84,52 @@ def test_a_damaged_block_is_read_or_refused():
 
 
 def test_time_waits_for_the_slowest_source():
-    marks = Watermarks()
+    marks = Watermarks(State())
     assert marks.hear(2, [Mark(0, 500, ACTIVE)]) == EARLY
     assert marks.hear(2, [Mark(1, 100, ACTIVE)]) == 100
 
 
 def test_a_quiet_source_vouches_only_for_the_time_it_has_seen():
-    marks = Watermarks()
+    marks = Watermarks(State())
     assert marks.hear(2, [Mark(0, 500, ACTIVE), Mark(1, EARLY, 9000)]) == 500
     assert marks.hear(2, [Mark(0, 800, ACTIVE)]) == 500  # its worker may be dead
     assert marks.hear(2, [Mark(1, EARLY, 9100)]) == 800
     assert marks.hear(2, [Mark(0, 800, 30), Mark(1, EARLY, 9200)]) == 830  # all are quiet
+
+
+def test_a_source_that_is_ahead_waits_also_across_a_snapshot(monkeypatch):
+    monkeypatch.setattr(merge, "SLACK_US", 0)
+    state, copy, blocks = State(), State(), {}
+    before, after = Merge(state, MONITORS), Merge(copy, MONITORS)
+    before.add(timed(0, range(0, 100, 2)))
+    assert before.release(EARLY) is None
+    before.add(timed(1, range(1, 30, 2)))
+    assert before.release(29).batch.times.tolist() == list(range(30))
+    before.flush()
+    snapshot.load(copy, snapshot.save(state, (), blocks), blocks)
+    after.restored()
+    after.add(timed(1, range(31, 100, 2)))
+    rest = after.release(99).batch
+    assert rest.times.tolist() == list(range(30, 100))
+    assert rest.texts["host"][0] == "höst30"
+
+
+def test_no_more_is_held_than_the_limit(monkeypatch):
+    monkeypatch.setattr(merge, "MOST_HELD", 250)
+    waiting = Merge(State(), MONITORS)
+    for first in (100, 0):
+        waiting.add(timed(0, range(first, first + 100)))
+    assert waiting.release(EARLY).batch.times.tolist() == list(range(100))
+
+
+def test_catching_up_is_not_taken_for_silence(pipeline):
+    """Each partition alone has gaps far longer than `silence`, and they are read one by one."""
+    small = {"fetch_max_bytes": 1, "max_partition_fetch_bytes": 1}
+    pipe = pipeline([{"key": "host", "silence": "1m"}], partitions=3, client=small)
+    events = [{"ts": 10**12 + 15_000 * n, "host": f"host{n % 2}"} for n in range(3000)]
+    pipe.produce(events, keyed=False, **{"batch.num.messages": 200})
+    assert total(pipe.run(), "events_total") == len(events)
+    assert pipe.alerts() == []
 
 
 def test_a_key_in_many_partitions_has_one_model_and_whole_windows(pipeline, tmp_path):

@@ -162,5 +162,7 @@ def test_ids_depend_on_the_event_and_not_on_the_topic():
 
 def test_a_drop_in_level_is_no_rise_whatever_its_last_value():
     x = np.r_[near(0, 3000), near(-1.2, 300, seed=1)]
-    assert len(flagged_rows(x, detectors=["level"], direction="down", alpha=1e-4)) > 100
+    x[3020] = 0.5
+    down = flagged_rows(x, detectors=["level"], direction="down", alpha=1e-4)
+    assert min(down) > 3000 and 3020 in down
     assert not flagged_rows(x, detectors=["level"], direction="up", alpha=1e-4)

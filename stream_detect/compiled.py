@@ -11,6 +11,8 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_BARE: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls once per batch. It may not allocate arrays.
@@ -18,14 +20,12 @@ def kernel(function: Function) -> Function:
     Without numba's runtime, arrays are not reference counted, which makes views and helper
     calls free and compilation faster. Callers pass in the outputs and any scratch space.
     """
-    options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "_nrt": False}
     try:
-        return cast(Function, njit(cache=True, **options)(function))
+        return cast(Function, njit(cache=True, nogil=True, **_BARE)(function))
     except RuntimeError:  # a read-only install with no writable cache folder
-        return cast(Function, njit(cache=False, **options)(function))
+        return cast(Function, njit(cache=False, nogil=True, **_BARE)(function))
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels of the same file call."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, njit(error_model="numpy", forceinline=True, **options)(function))
+    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))

@@ -51,11 +51,11 @@ def command(
     if output and Path(output).exists():
         raise UserError(f"{output} already exists; remove it, or name another file")
 
-    from stream_detect.cli.compiling import announce_compiling
+    from stream_detect.cli.compiling import Compiling
     from stream_detect.onboarding import init
 
     log_plainly()
-    announce_compiling()
+    Compiling()
     kafka: dict[str, Any] = {"brokers": brokers, "topic": topic}
     kafka |= {"registry": {"url": registry}} if registry else {}
     kafka = init.with_assignments(kafka, assignments)

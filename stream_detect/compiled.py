@@ -11,7 +11,7 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_BARE: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
@@ -21,11 +21,12 @@ def kernel(function: Function) -> Function:
     calls free and compilation faster. Callers pass in the outputs and any scratch space.
     """
     try:
-        return cast(Function, njit(cache=True, nogil=True, **_BARE)(function))
+        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # a read-only install with no writable cache folder
-        return cast(Function, njit(cache=False, nogil=True, **_BARE)(function))
+        return cast(Function, njit(cache=False, nogil=True, **_OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels of the same file call."""
-    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, njit(**options)(function))

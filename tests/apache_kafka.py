@@ -154,9 +154,9 @@ class ApacheKafka:
             self.process.kill()
             self.process.wait()
 
-    def restart(self):
-        self.kill()
-        self.start()
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
 
 
 def main():

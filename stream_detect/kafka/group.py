@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.structs import ConsumerGroupMetadata, MemberState
 
 from stream_detect.kafka import clients
@@ -15,8 +15,15 @@ from stream_detect.kafka.split import Fetched
 from stream_detect.kafka.topics import Layout
 
 # A former owner's open transaction hides its offsets until the broker has timed it out.
-OFFSETS_TIMEOUT_MS = 30_000
+WAIT_SECONDS = 30
 SIGNATURE = "stream-detect"
+
+
+def stuck(what: str) -> KafkaTimeoutError:
+    return KafkaTimeoutError(
+        f"{what} could not be read for {WAIT_SECONDS} s. If the brokers are up, a transaction "
+        "hangs: `kafka-transactions.sh find-hanging` shows it"
+    )
 
 
 class Committed(NamedTuple):
@@ -65,7 +72,10 @@ class Group(ConsumerRebalanceListener):
     ) -> dict[TopicPartition, Committed | None]:
         found: dict[TopicPartition, Committed | None] = {}
         for partition in sorted(partitions):
-            offset: Any = self.consumer.committed(partition, True, OFFSETS_TIMEOUT_MS)
+            try:
+                offset: Any = self.consumer.committed(partition, True, WAIT_SECONDS * 1000)
+            except KafkaTimeoutError:
+                raise stuck(f"the group's offset in {partition.topic}") from None
             found[partition] = offset and Committed(offset.offset, offset.metadata or "")
         return found
 

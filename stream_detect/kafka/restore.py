@@ -1,6 +1,7 @@
 """Taking over partitions: each goes on exactly where it was, or the user hears why it cannot."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,7 +14,7 @@ from stream_detect.errors import UserError
 from stream_detect.events.records import Records
 from stream_detect.kafka import clients, replay, store
 from stream_detect.kafka.batches import BatchReader
-from stream_detect.kafka.group import Committed
+from stream_detect.kafka.group import WAIT_SECONDS, Committed, stuck
 from stream_detect.kafka.store import Manifest, Stored
 from stream_detect.kafka.task import Outbox, Progress, Task, Tasks
 from stream_detect.kafka.topics import Cluster, Layout
@@ -225,13 +226,17 @@ class Restorer:
         if start < end:
             self._consumer.assign([partition])
             self._consumer.seek(partition, start)
+        moved_at = time.monotonic()
         while start < end:
             self._pulse()
+            if time.monotonic() - moved_at > WAIT_SECONDS:
+                raise stuck(f"{partition.topic}/{partition.partition} at offset {start}")
             for _, fetched in self._reader.poll(200):
                 start, records = fetched.next_offset, fetched.records
                 if start < end:
                     self._reader.prefetch()
                 yield records.take(slice(int(np.searchsorted(records.offsets, end))))
+                moved_at = time.monotonic()
 
 
 def _move(task: Task, offset: int) -> None:

@@ -63,12 +63,12 @@ main()
 
 
 class Chaos:
-    def __init__(self, brokers, folder, seed, restart_broker=None):
+    def __init__(self, brokers, folder, seed, broker=None):
         options = {"keyed_by": "host", "client": IMPATIENT, "snapshot_seconds": 0.5}
         self.pipe = Pipeline(brokers, folder, MONITORS, partitions=3, **options)
         self.seed, self.chance = seed, random.Random(seed)
-        self.restart_broker = restart_broker
-        self.workers, self.starts, self.sent = {}, count(), Counter()
+        self.broker = broker
+        self.workers, self.starts = {}, count()
         self.flowing = True
         self.traffic = threading.Thread(target=self.produce)
 
@@ -87,18 +87,16 @@ class Chaos:
 
     def produce(self):
         chance, rows = random.Random(self.seed), count()
-        producer = self.pipe.producer(**{"reconnect.backoff.max.ms": 500})
-
-        def delivered(error, message):
-            self.sent[error or json.loads(message.value())["zone"]] += 1
-
+        # What the topic holds in the end is the truth, so it matters not if a send fails.
+        options = {"enable.idempotence": False, "message.timeout.ms": 3000}
+        producer = self.pipe.producer(**options, **{"reconnect.backoff.max.ms": 500})
         while self.flowing:
             for _, row in zip(range(EVENTS_PER_SECOND // 20), rows, strict=False):
                 host = chance.randrange(row // 10_000 % 2, HOSTS)  # host 0 comes and goes
                 cpu = chance.gauss(40 + host, 2) + 100 * (chance.random() < 0.002)
                 event = {"ts": START_MS + 20 * row, "host": f"host{host}", "cpu": round(cpu, 2)}
                 value = json.dumps(event | {"zone": f"zone{row % ZONES}"})
-                producer.produce(self.pipe.topic, value, event["host"], on_delivery=delivered)
+                producer.produce(self.pipe.topic, value, event["host"])
             producer.poll(0)
             time.sleep(0.05)
         producer.flush(60)
@@ -171,6 +169,20 @@ class Chaos:
         while len(self.workers) > 1:
             self.end(self.victim(), self.chance.choice([signal.SIGTERM, signal.SIGKILL]))
 
+    def restart_broker(self):
+        """Transactions may be open, but none is half way through its commit when the broker goes.
+
+        Kafka 4.3 drops the commit markers of partitions that have no leader at that moment, and a
+        lone broker's have none. That transaction then hangs for every reader.
+        """
+        for worker in self.workers.values():
+            worker.send_signal(signal.SIGSTOP)
+        time.sleep(0.3)
+        self.broker.stop()
+        for worker in self.workers.values():
+            worker.send_signal(signal.SIGCONT)
+        self.broker.start()
+
     def inflict(self, fault):
         time.sleep(self.chance.uniform(0.1, 0.9))
         getattr(self, fault)()
@@ -187,16 +199,16 @@ class Chaos:
             Counter(each["id"] for each in got),
             {each["id"]: each for each in expected},
         )
+        sent = Counter(json.loads(each.value())["zone"] for each in self.pipe.read(self.pipe.topic))
         learned = Counter()
         for task in inspect(self.pipe.config):
-            for zone in self.sent if "shuffled" in task.states else ():
+            for zone in sent if "shuffled" in task.states else ():
                 learned[zone] += (task.engine.describe("shuffled", zone) or {"events": 0})["events"]
-        return {"events": self.sent.total(), "alerts": len(expected)}, {
+        return {"events": sent.total(), "alerts": len(expected)}, {
             "lost": len(by_id.keys() - got_ids.keys()),
             "doubled": got_ids.total() - len(got_ids),
             "changed": sum(by_id.get(each["id"]) != each for each in got),
-            "miscounted by the shuffle": (learned - self.sent).total()
-            + (self.sent - learned).total(),
+            "miscounted by the shuffle": (learned - sent).total() + (sent - learned).total(),
         }
 
 
@@ -229,7 +241,7 @@ def main():
     with ExitStack() as stack:
         broker = stack.enter_context(apache_kafka.ApacheKafka())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        chaos = stack.enter_context(Chaos(broker.address, folder, options.seed, broker.restart))
+        chaos = stack.enter_context(Chaos(broker.address, folder, options.seed, broker))
         started = time.monotonic()
         chaos.start("a")
         for number in range(options.faults):

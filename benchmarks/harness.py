@@ -90,7 +90,7 @@ class Bench:
     def produce(self, pipe, traffic, transaction=False):
         """With `transaction`, the events stay invisible until the returned producer commits."""
         options = {"compression.type": traffic.codec, "batch.num.messages": traffic.batch}
-        options |= {"linger.ms": 50, "enable.idempotence": transaction}
+        options |= {"linger.ms": 50, "max.in.flight": 5}
         if transaction:
             options |= {"transactional.id": pipe.name, "transaction.timeout.ms": 900_000}
         producer = pipe.producer(**options)

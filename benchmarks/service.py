@@ -2,7 +2,7 @@
 
     python -m benchmarks.service [snapshots] [restore] [latency] [memory] [--scale 0.1]
 
-`memory` takes 100 million events, and so some minutes and about 3 GB of disk.
+`restore` takes over a minute. `memory` takes several, and some gigabytes of disk.
 """
 
 import json
@@ -49,7 +49,9 @@ def snapshots(bench):
 
 
 def restore(bench):
-    traffic = bench.scaled(Traffic(events=5_000_000, keys=round(100_000 * bench.scale)))
+    """With enough events for each key to have a model of its own."""
+    keys = round(100_000 * bench.scale)
+    traffic = Traffic(events=120 * keys, keys=keys, codec="lz4")
     with bench.pipeline(traffic, {}) as pipe:
         with Worker(pipe, "--until-end") as worker:
             worker.said("Stopped")
@@ -73,7 +75,7 @@ def latency(bench):
         values = [value for frame in traffic.frames() for value in encode(frame)]
         producer = source.producer()
         producer.produce(source.topic, None, b"first")
-        producer.flush()  # a producer's first record waits half a second for its id
+        producer.flush()  # connecting is no part of the latency
         sender = threading.Thread(target=send_steadily, args=(producer, source.topic, values))
         with Worker(pipe) as worker, pipe.consumer(**{"fetch.wait.max.ms": 100}) as consumer:
             worker.said("Working on")

@@ -88,8 +88,8 @@ class Chaos:
     def produce(self):
         chance, rows = random.Random(self.seed), count()
         # What the topic holds in the end is the truth, so it matters not if a send fails.
-        options = {"enable.idempotence": False, "message.timeout.ms": 3000}
-        producer = self.pipe.producer(**options, **{"reconnect.backoff.max.ms": 500})
+        options = {"message.timeout.ms": 3000, "reconnect.backoff.max.ms": 500}
+        producer = self.pipe.producer(**options)
         while self.flowing:
             for _, row in zip(range(EVENTS_PER_SECOND // 20), rows, strict=False):
                 host = chance.randrange(row // 10_000 % 2, HOSTS)  # host 0 comes and goes

@@ -86,7 +86,7 @@ class Pipeline:
         return sorted(found.partitions) if found else []
 
     def producer(self, **options):
-        defaults = {"bootstrap.servers": self.brokers, "enable.idempotence": True, "log_level": 0}
+        defaults = {"bootstrap.servers": self.brokers, "max.in.flight": 1, "log_level": 0}
         return confluent_kafka.Producer(defaults | options)
 
     def produce(self, events, keyed=True, **options):

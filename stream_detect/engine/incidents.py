@@ -1,6 +1,7 @@
 """Folds a key's flagged points into an incident: one `firing` alert, then one `resolved`.
 
-An incident ends after `resolve_after` unflagged points in a row, or when its key stops sending.
+An incident ends after `resolve_after` unflagged points in a row with no shift of level under way,
+or when its key stops sending.
 """
 
 from collections.abc import Callable
@@ -45,12 +46,13 @@ class Incidents:
         points: Points,
         scores: Floats,
         flagged: Bools,
+        shifted: Bools,
         firing: Callable[[Ints], list[Alert]],
     ) -> None:
         """`firing` makes the alerts of the rows that open incidents."""
         changes, peaks = np.empty((2 * len(points), 5), np.int64), np.empty(2 * len(points))
         count, due = _fold(
-            *(points.slots, points.times, points.clock, points.heard, scores, flagged),
+            *(points.slots, points.times, points.clock, points.heard, scores, flagged, shifted),
             *(self._resolve_after, self._keys["incident"], self._keys["peak"], changes, peaks),
         )
         self._due = min(self._due, due)
@@ -138,6 +140,7 @@ def _fold(
     heard: Ints,
     scores: Floats,
     flagged: Bools,
+    shifted: Bools,
     resolve_after: int,
     keys: Ints,
     peak: Floats,
@@ -163,7 +166,7 @@ def _fold(
             key[LAST_FLAGGED] = max(key[LAST_FLAGGED], min(times[row], heard[row]))
             peak[slot] = max(peak[slot], scores[row])
         elif key[FLAGGED]:
-            key[QUIET] += 1
+            key[QUIET] = 0 if shifted[row] else key[QUIET] + 1
             if key[QUIET] >= resolve_after:
                 count = _change(changes, peaks, count, CALMED, row, key, peak[slot])
         if key[FLAGGED]:

@@ -61,7 +61,8 @@ class Judge:
 
         each_alone = self._monitor.emit == "events"
         folded = np.zeros(len(points), bool) if each_alone else scored.flagged
-        self.incidents.fold(stretch, points, scored.verdicts.scores, folded, firing)
+        verdicts = scored.verdicts
+        self.incidents.fold(stretch, points, verdicts.scores, folded, verdicts.shifted, firing)
         if each_alone and len(rows := np.flatnonzero(scored.flagged)):
             places = (
                 each[rows].tolist() for each in (points.positions, points.clock, points.slots)

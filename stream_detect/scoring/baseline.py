@@ -18,7 +18,7 @@ STEP = 4  # about the smallest change between values; half of it is the least de
 RUN, RUN_COUNT, RUN_MEAN, RUN_VARIANCE = range(5, 9)
 FORMER_MEAN, FORMER_DEVIATION = range(9, 11)  # the level before the last adopted shift
 # The population's row holds COUNT, MEAN and VARIANCE over young keys' values, and then:
-WITHIN_COUNT, WITHIN_LOG_VARIANCE, NEGATIVE = range(3, 6)
+WITHIN_COUNT, WITHIN_LOG_VARIANCE, WITHIN_UNLIKENESS, NEGATIVE = range(3, 7)
 
 MEMORY = 2048  # events after which a value's weight has fallen to 1/e
 CLIP = 3.0  # deviations by which one value may pull at the baseline
@@ -43,7 +43,7 @@ class Standardised(NamedTuple):
 def declare(state: State, features: int) -> None:
     state.keys.declare("age", (), np.int64)
     state.keys.declare("baseline", (features, 11))
-    state.shared.declare("population", (features, 6))
+    state.shared.declare("population", (features, 7))
 
 
 def standardise(
@@ -104,6 +104,13 @@ def _next_step(step: float, change: float, young: bool) -> float:
 
 
 @helper
+def _chance(count: float) -> float:
+    """The variance of the logarithm of a variance estimated from this many normal values."""
+    freedom = count - 1
+    return 2 / freedom + 2 / freedom**2 + 1 / freedom**3
+
+
+@helper
 def _lean_on_population(row: Floats, population: Floats, floor: float) -> tuple[float, float]:
     """The mean and variance of a young key's next value, under a two-level normal model."""
     count = row[COUNT]
@@ -112,8 +119,12 @@ def _lean_on_population(row: Floats, population: Floats, floor: float) -> tuple[
         return population[MEAN], total
     within = np.exp(population[WITHIN_LOG_VARIANCE]) if population[WITHIN_COUNT] else total
     own = max(row[VARIANCE] * count / max(count - 1, 1), floor)
-    trust = (count - 1) / (count - 1 + 3 * (1 - count / YOUNG))
-    variance = max(within ** (1 - trust) * own**trust, own * trust, floor)
+    # A key's own spread counts for more, the more keys' spreads differ beyond chance.
+    unlikeness = max(population[WITHIN_UNLIKENESS], 0.1) if population[WITHIN_COUNT] > 64 else 1
+    trust = (
+        max(unlikeness / (unlikeness + _chance(count)), (count / YOUNG) ** 4) if count > 1 else 0
+    )
+    variance = max(within ** (1 - trust) * own**trust, own * trust**2, floor)
     gap = population[MEAN] - row[MEAN]
     between = max(total - within, total / 16, gap * gap / 4)
     pull = variance / (variance + count * between)
@@ -130,7 +141,10 @@ def _teach_population(row: Floats, population: Floats, value: float, floor: floa
         population[WITHIN_COUNT] += 1
         own = np.log(max(row[VARIANCE] * row[COUNT] / (row[COUNT] - 1), floor))
         rate = 1 / min(population[WITHIN_COUNT], MEMORY)
-        population[WITHIN_LOG_VARIANCE] += rate * (own - population[WITHIN_LOG_VARIANCE])
+        gap = own - population[WITHIN_LOG_VARIANCE]
+        population[WITHIN_LOG_VARIANCE] += rate * gap
+        beyond = min(gap * gap, 100) - _chance(row[COUNT])
+        population[WITHIN_UNLIKENESS] += rate * (beyond - population[WITHIN_UNLIKENESS])
 
 
 @helper
@@ -152,7 +166,13 @@ def _learn(row: Floats, value: float, mean: float, deviation: float, returning: 
         if row[RUN] <= 0:
             row[RUN] = row[RUN_COUNT] = 0
         row[RUN] += 1 if outlier else -0.25
-        _absorb(row, RUN_COUNT, value)
+        # One wild value must not become the new level's spread, be it this one or an earlier.
+        if outlier and abs(row[RUN_MEAN] - mean) + np.sqrt(row[RUN_VARIANCE]) > 10 * gap:
+            row[RUN_COUNT] = 0
+        reach = 3 * (abs(row[RUN_MEAN] - mean) + np.sqrt(row[RUN_VARIANCE]) + deviation)
+        if not row[RUN_COUNT]:
+            reach = np.inf
+        _absorb(row, RUN_COUNT, min(max(value, mean - reach), mean + reach))
     sustained = outlier and row[RUN] >= SUSTAINED
     # A baseline younger than the run has only seen one of the key's modes.
     outgrown = count < ADOPT_AFTER / 2 and row[RUN_COUNT] >= count
@@ -166,7 +186,7 @@ def _learn(row: Floats, value: float, mean: float, deviation: float, returning: 
         row[COUNT], row[MEAN], row[VARIANCE] = row[RUN_COUNT], row[RUN_MEAN], row[RUN_VARIANCE]
         row[RUN] = 0
     elif not (sustained or returning or climbing):
-        reach = (CLIP + YOUNG / count) * deviation if count >= 2 else np.inf
+        reach = (CLIP + 8 / count) * deviation if count >= 2 else np.inf
         _absorb(row, COUNT, min(max(value, mean - reach), mean + reach))
         if count > 8 * MEMORY:
             row[FORMER_DEVIATION] = 0

@@ -45,19 +45,20 @@ class Calibration:
         for name, detector in sorted(detectors.items(), key=lambda item: item[1].share > 0):
             count = features if detector.by_feature else 1
             self._voices[name] = slice(len(weights), len(weights) + count)
-            weights += [detector.weight / count] * count
+            # With few features there are few combinations, and each feature alone says more.
+            weight = max(detector.weight, 1 / count) if detector.by_feature else detector.weight
+            weights += [weight / count] * count
         sequences = [detector for detector in detectors.values() if detector.share]
         self._points = points = len(weights) - len(sequences)
-        relative = np.array(weights[:points]) / max(each.weight for each in detectors.values())
-        self._weights = np.array([relative, np.log(relative)])
+        self._handicaps = np.log(max(weights[:points], default=1) / np.array(weights[:points]))
         shares = np.array([detector.share for detector in sequences])
         self._shares = shares if points else shares / shares.sum()
         self._records = np.array([detector.records for detector in sequences])
 
-        state.keys.declare("debts", (3,), np.float32)
+        state.keys.declare("debts", (4,), np.float32)
         state.models.declare("key_histogram", (size(KEY_BINS),), np.float32)
         shared = state.shared
-        shared.declare("raw_histograms", (2, points, size(RAW_BINS)), np.float32)
+        shared.declare("raw_histograms", (3, points, size(RAW_BINS)), np.float32)
         shared.declare("final_histograms", (BANDS, size(FINAL_BINS)), np.float32)
         shared.declare("sequence_histograms", (len(sequences), BANDS, size(FINAL_BINS)), np.float32)
         shared.declare("band_debts", (BANDS,))
@@ -81,10 +82,11 @@ class Calibration:
                 state.keys["debts"],
                 shared["band_debts"][0],
                 shared["crowds"][0],
-                self._weights,
+                self._handicaps,
                 voices[: self._points],
                 events.slots,
                 events.models,
+                base.points,
                 base.ages,
                 base.usual,
                 base.stepped,
@@ -119,8 +121,8 @@ class Calibration:
         if not self._points:
             return bands <= OLDER
         shared, older = self._state.shared, bands >= OLDER
-        young, old = shared["raw_histograms"][0, :, :, NEXT_FIT].max(axis=1)
+        young, old, _ = shared["raw_histograms"][0, :, :, NEXT_FIT].max(axis=1)
         fitted = young + older * old
-        banded = shared["final_histograms"][0, bands, NEXT_FIT] > 0
+        banded = np.cumsum(shared["final_histograms"][0, :, NEXT_FIT])[bands] > 0
         result: Bools = (fitted == 0) | ~(older | banded)
         return result

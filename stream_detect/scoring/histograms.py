@@ -4,6 +4,8 @@ A histogram gives the body of a distribution, and an exponential fitted to its t
 Everything here is in surprise, -ln p.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
@@ -13,18 +15,34 @@ from stream_detect.compiled import helper, kernel
 TOTAL, NEXT_FIT, TAIL_SLOPE, OVERFLOW, CURVE = range(5)
 FIRST_FIT = 32  # scores
 
-# A scale is: the lowest score; the width of a bin; the total at which counts are halved; the
-# weight, in events, of the belief that scores are surprise already; the mean excess expected in
-# the tail; the weight of that belief; and n, where the tail is the top sqrt(total) / n scores.
-Scale = tuple[float, float, float, float, float, float, float]
-LOG_RAW = (-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0, 2.0)
-PER_KEY = (0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0, 2.0)
-FINAL = (0.0, 1 / 8, 2.0**22, 200.0, 1.0, 15.0, 8.0)
-SEQUENCE = (0.0, 1 / 8, 2.0**22, 0.0, 3.0, 4.0, 2.0)
+
+class Scale(NamedTuple):
+    """How a kind of score is binned, and what is believed of it before any is seen."""
+
+    lowest: float
+    width: float  # of a bin
+    memory: float  # the total at which counts are halved
+    prior_events: float  # the weight of the belief that scores are surprise already
+    prior_excess: float  # the mean excess expected in the tail
+    prior_weight: float  # of that belief, in scores of the tail
+    thinness: float  # the tail is the top sqrt(total) / thinness scores
+    ignored: float  # top scores that do not shape the tail: the first faults may have been counted
+
+
+LOG_RAW = Scale(-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0, 2.0, 2.0)
+PER_KEY = Scale(0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0, 2.0, 2.0)
+FINAL = Scale(0.0, 1 / 8, 2.0**22, 200.0, 1.0, 15.0, 6.0, 2.0)
+SEQUENCE = Scale(0.0, 1 / 8, 2.0**22, 0.0, 3.0, 4.0, 2.0, 0.0)
+IGNORE_AFTER = 2000  # scores; with fewer, the top ones may be all there is of a rare mode
 
 AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, 2048)  # keys of one age err alike
 OLDER = 5  # the first band whose keys are judged by their own baseline alone
-ENOUGH = 500  # scores of older keys, before they are no longer rated as young keys' are
+
+# Raw scores are pooled by kind of key, so that noisy keys do not flatten the quiet ones' scale.
+YOUNG, NOISY, QUIET_KEY = range(3)
+WILD, TAME_SHARE = 3.5, 0.002  # a quiet key has fewer than this share of values that far out
+PROVEN_AFTER, WILDNESS_MEMORY = 512, 4096  # events of a key
+ENOUGH = 500  # scores of one kind, before it is no longer rated as the kind before it
 
 # Faults are not counted, or they would blunt the next alert. A fault is an event beyond what a
 # stream this long should show, or one of a crowd far larger than its p-value allows.
@@ -35,8 +53,8 @@ CROWD_MEMORY = 16384  # events
 CROWD_ODDS = 4
 # But what a key does in over 1% of its events, after an allowance, is its habit, and is counted.
 HABIT = 0.01
-EXCURSION_ALLOWANCE, SPIKE_ALLOWANCE = 1000.0, 12.0
-EXCURSION_DEBT, SPIKE_DEBT, LAST_SUSPECT = range(3)
+EXCURSION_ALLOWANCE, SPIKE_ALLOWANCE = 1000.0, 10.0
+EXCURSION_DEBT, SPIKE_DEBT, LAST_SUSPECT, WILDNESS = range(4)
 
 # While a monitor is new, histograms cannot vouch for small p-values, so a sequence detector is
 # taken at its word: up to BOLD for a few records, else up to TIMID, which ranks but never alerts.
@@ -65,7 +83,7 @@ def _rate(histogram: Singles, scale: Scale, score: float) -> float:
     if histogram[NEXT_FIT] == 0:
         return score
     bins = (len(histogram) - CURVE) // 2
-    place = max(score - scale[0], 0.0) / scale[1]
+    place = max(score - scale.lowest, 0.0) / scale.width
     if place >= bins:
         return float(histogram[CURVE + bins] + (place - bins) * histogram[TAIL_SLOPE])
     edge = int(place)
@@ -73,36 +91,49 @@ def _rate(histogram: Singles, scale: Scale, score: float) -> float:
     return float(below + (place - edge) * (histogram[CURVE + edge + 1] - below))
 
 
+@helper
+def _tail(counts: Singles, overflow: float, total: float, scale: Scale) -> tuple[int, float]:
+    """The tail's first bin, and its surprise per bin."""
+    wanted = max(15.0, np.sqrt(total) / scale.thinness)
+    ignored = scale.ignored if total >= IGNORE_AFTER else 0.0
+    start, tail, occupied = len(counts), 0.0, 0
+    excess = overflow * wanted / max(counts[-1], wanted) if counts[-1] > ignored else 0.0
+    while tail < wanted and start > 1:  # the lowest bin is for scores with nothing to say
+        start -= 1
+        if tail + counts[start] > ignored:
+            excess += (tail if tail > ignored else tail / 2) + min(counts[start], wanted - tail) / 2
+            occupied += counts[start] > 0
+        tail += counts[start]
+    used = max(min(tail, wanted) - ignored, 0.0)
+    doubt = scale.prior_weight / (used + scale.prior_weight)
+    own = max(excess / max(used, 1), 0.5) * scale.width
+    mean = own + doubt * (scale.prior_excess - own)
+    if scale.prior_events:  # tied scores only seem to have a steep tail, and stages multiply
+        mean = max(mean, 1 / (1.5 if occupied < 4 else 3))
+    return start, min(scale.width / mean, 1.0)
+
+
 @kernel
 def _fit(histogram: Singles, scale: Scale) -> None:
     """Work out the surprise at each bin's edge, and its slope beyond the last."""
-    _, width, memory, prior_events, prior_excess, prior_weight, thinness = scale
     bins = (len(histogram) - CURVE) // 2
     curve, counts = histogram[CURVE : CURVE + bins + 1], histogram[CURVE + bins + 1 :]
-    keep, total = 0.5 if histogram[TOTAL] >= memory else 1.0, 0.0
+    keep, total = 0.5 if histogram[TOTAL] >= scale.memory else 1.0, 0.0
     histogram[OVERFLOW] *= keep
     for index in range(bins):
         counts[index] *= keep
         total += counts[index]
-    wanted = max(15.0, np.sqrt(total) / thinness)
-    start, tail, excess = bins, 0.0, histogram[OVERFLOW] * wanted / max(counts[bins - 1], wanted)
-    while tail < wanted and start > 1:  # the lowest bin is for scores with nothing to say
-        start -= 1
-        excess += tail + min(counts[start], wanted - tail) / 2
-        tail += counts[start]
-    slope = (
-        width * (min(tail, wanted) + prior_weight) / (excess * width + prior_weight * prior_excess)
-    )
-    slope = min(slope, 3 * width if prior_events else 1.0)  # steep stages would multiply
-    above, prior, fade, fitted = total, prior_events, np.exp(-width), 0.0
+    start, slope = _tail(counts, histogram[OVERFLOW], total, scale)
+    ignored = scale.ignored if total >= IGNORE_AFTER else 0.0
+    above, prior, fade, fitted = total, scale.prior_events, np.exp(-scale.width), 0.0
     for edge in range(1, bins + 1):
         above -= counts[edge - 1]
         prior *= fade
         if edge > start:
             fitted += slope
         elif prior or counts[edge - 1]:
-            fitted = np.log((total + prior_events) / max(above + prior, 1))
-        seen = np.log(total / above) if edge > start and above >= 0.9 else fitted
+            fitted = np.log((total + scale.prior_events) / max(above + prior, 1))
+        seen = np.log(total / above) if edge > start and above >= ignored + 0.9 else fitted
         # A cliff would flag every event that shares one value at the top of a bin.
         curve[edge] = max(curve[edge - 1], min(fitted, seen, curve[edge - 1] + 1))
     histogram[TOTAL], histogram[TAIL_SLOPE] = total, slope
@@ -112,13 +143,29 @@ def _fit(histogram: Singles, scale: Scale) -> None:
 @helper
 def _count(histogram: Singles, scale: Scale, score: float) -> None:
     bins = (len(histogram) - CURVE) // 2
-    place = max(score - scale[0], 0.0) / scale[1]
+    place = max(score - scale.lowest, 0.0) / scale.width
     histogram[CURVE + bins + 1 + int(min(place, bins - 1))] += 1
     if place > bins:
         histogram[OVERFLOW] += min(place - bins, 16 * bins)
     histogram[TOTAL] += 1
     if histogram[TOTAL] >= max(histogram[NEXT_FIT], FIRST_FIT):
         _fit(histogram, scale)
+
+
+@helper
+def _best_known(raw_histograms: Array, kind: int) -> int:
+    """Where keys of one kind are rare, their few scores may all be faults."""
+    while kind and raw_histograms[kind, 0, TOTAL] < min(raw_histograms[kind - 1, 0, TOTAL], ENOUGH):
+        kind -= 1
+    return kind
+
+
+@helper
+def _wildness(point: Singles) -> float:
+    wild = 0
+    for feature in range(len(point)):
+        wild += abs(point[feature]) > WILD
+    return wild / max(len(point), 1)
 
 
 @helper
@@ -152,10 +199,11 @@ def rate_points(
     key_debts: Singles,
     band_debts: Floats,
     crowds: Floats,
-    weights: Floats,
+    handicaps: Floats,
     voices: Floats,
     slots: Ints,
     models: Ints,
+    points: Singles,
     ages: Ints,
     usual: Bools,
     stepped: Bools,
@@ -167,46 +215,50 @@ def rate_points(
     for event in range(len(slots)):
         age = ages[event]
         band = _band(age)
-        final, own_age = final_histograms[band], raw_histograms[int(band >= OLDER)]
-        # Where older keys are rare, their few scores may all be faults.
-        enough = own_age[0, TOTAL] >= min(raw_histograms[0, 0, TOTAL], ENOUGH)
-        histograms = own_age if enough else raw_histograms[0]
-        largest = total = weight = known = 0.0
+        final, debts = final_histograms[band], key_debts[slots[event]]
+        kind = YOUNG if band < OLDER else NOISY
+        kind += age >= PROVEN_AFTER and debts[WILDNESS] < TAME_SHARE
+        histograms = raw_histograms[_best_known(raw_histograms, kind)]
+        pooled, heard, known = 0.0, False, 0.0
         for voice in range(len(logs)):
             logs[voice] = np.nan if age < 0 else np.log(voices[voice, event] + 1e-9)
             surprise = np.nan
             if histograms[voice, NEXT_FIT] and not np.isnan(logs[voice]):
                 surprise = _rate(histograms[voice], LOG_RAW, logs[voice])
-                largest = max(largest, surprise + weights[1, voice])
-                total, weight = total + weights[0, voice] * surprise, weight + weights[0, voice]
+                pooled, heard = max(pooled, surprise - handicaps[voice]), True
                 known = max(known, histograms[voice, TOTAL])
             voices[voice, event] = surprise
-        pooled = (3 * largest + total / weight) / 4 if weight else 0.0
         own = key_histograms[models[event]]
         adjusted = _rate(own, PER_KEY, pooled)
-        surprise = _rate(final, FINAL, adjusted)
-        if weight and (band >= OLDER or final[NEXT_FIT]):
+        # The first key to reach an age is rated with the younger ones.
+        peers = band
+        while 0 < peers < OLDER and not final_histograms[peers, NEXT_FIT]:
+            peers -= 1
+        surprise = _rate(final_histograms[peers], FINAL, adjusted)
+        if heard and (band >= OLDER or final_histograms[peers, NEXT_FIT]):
             result[event] = surprise
         if not learn[event]:
             continue
-        debts = key_debts[slots[event]]
         _pass_time(crowds, debts, band_debts, band)
         if surprise > SUSPECT and known >= FAULTS_AFTER and not stepped[event]:
             spike = usual[event]
             onset = spike and (debts[LAST_SUSPECT] == 0 or age > debts[LAST_SUSPECT] + 8)
             debts[LAST_SUSPECT] = age
             if _is_fault(crowds, surprise, known, onset):
-                kind = SPIKE_DEBT if spike else EXCURSION_DEBT
+                debt = SPIKE_DEBT if spike else EXCURSION_DEBT
                 allowance = SPIKE_ALLOWANCE if spike else EXCURSION_ALLOWANCE
-                debts[kind] = min(debts[kind] + 1, 2 * allowance)
+                debts[debt] = min(debts[debt] + 1, 2 * allowance)
                 band_debts[band] += spike  # the habit of keys too brief to have their own
-                if debts[kind] < allowance and band_debts[band] < SPIKE_ALLOWANCE + known / 50:
+                if debts[debt] < allowance and band_debts[band] < SPIKE_ALLOWANCE + known / 50:
                     learn[event] = False
                     continue
         for voice in range(len(logs)):
             if not np.isnan(logs[voice]):
-                _count(own_age[voice], LOG_RAW, logs[voice])
-        if weight:
+                _count(raw_histograms[kind, voice], LOG_RAW, logs[voice])
+        debts[WILDNESS] += (_wildness(points[event]) - debts[WILDNESS]) / min(
+            age + 1, WILDNESS_MEMORY
+        )
+        if heard:
             _count(final, FINAL, adjusted)
             if models[event]:
                 _count(own, PER_KEY, pooled)

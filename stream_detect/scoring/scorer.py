@@ -14,6 +14,7 @@ from stream_detect.scoring.verdicts import Evidence, Verdicts
 from stream_detect.state import State
 
 LN_10 = np.log(10)
+PLAIN_SHIFT = 9.0  # uncalibrated surprise
 OWN_MODEL_AFTER = 64  # events of a key
 FIRST_REVIEW, REVIEW_EVERY = 64, 8192  # events; between them, the gap doubles
 
@@ -85,11 +86,16 @@ class Scorer:
         findings = {name: each.score(state, events) for name, each in self._detectors.items()}
         surprise = self._calibration.surprise(findings, events, base)
         causes = {name: detector.cause for name, detector in self._detectors.items()}
+        shifted = np.zeros(len(slots), np.bool_)
+        for name, found in findings.items():
+            if causes[name] == "level":
+                shifted |= found.raw > PLAIN_SHIFT
         return Verdicts(
             surprise.overall / LN_10,
             {name: own / LN_10 for name, own in surprise.detectors.items()},
             base.expected,
             base.spread,
+            shifted,
             [Evidence(base, self._layout.categories, findings, causes, surprise.features)],
         )
 

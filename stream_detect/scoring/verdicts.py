@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detect.arrays import Floats, Ints
+from stream_detect.arrays import Bools, Floats, Ints
 from stream_detect.detectors.base import Cause, Findings
 from stream_detect.scoring.baseline import Standardised
 
@@ -77,6 +77,7 @@ class Verdicts:
     detectors: dict[str, Floats]  # the same for each detector alone
     expected: Floats  # [event, feature]: the key's baseline
     spread: Floats
+    shifted: Bools  # the key's level is plainly off, whether or not this event stands out
     evidence: list[Evidence]
 
     @staticmethod
@@ -91,6 +92,7 @@ class Verdicts:
             },
             np.concatenate([piece.expected for piece in pieces]),
             np.concatenate([piece.spread for piece in pieces]),
+            np.concatenate([piece.shifted for piece in pieces]),
             [evidence for piece in pieces for evidence in piece.evidence],
         )
 

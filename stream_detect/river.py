@@ -9,6 +9,7 @@ True
 
 from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
+from inspect import getdoc
 from math import isfinite, isnan, nan
 from numbers import Real
 from typing import Any, ClassVar
@@ -18,7 +19,7 @@ import numpy as np
 from river.base import AnomalyDetector
 
 from stream_detect import detectors as registry
-from stream_detect.detectors.base import Layout
+from stream_detect.detectors.base import Detector, Layout
 from stream_detect.errors import UserError
 from stream_detect.scoring import Scorer
 from stream_detect.state import State
@@ -136,79 +137,27 @@ class _Single(_Adapter):
         self.parameters = parameters
 
 
-class ZScore(_Single):
-    """The largest deviation of any feature from its running mean."""
-
-    _method = "zscore"
-
-
-class Mahalanobis(_Single):
-    """Distance from the running mean under the running covariance."""
-
-    _method = "mahalanobis"
+def _single(method: str, kind: type[Detector]) -> type[_Single]:
+    takes = ", ".join(f"`{name}`" for name in kind.__struct_fields__) or "no parameters"
+    description = f"{getdoc(kind)}\n\nTakes {takes}."
+    members = {"_method": method, "__doc__": description, "__module__": __name__}
+    return type(kind.__name__, (_Single,), members)
 
 
-class Likelihood(_Single):
-    """The gain in log-likelihood from calling a point noise. Takes `noise`."""
-
-    _method = "likelihood"
-
-
-class Mixture(_Single):
-    """The negative log density under a mixture of normals. Takes `k`."""
-
-    _method = "mixture"
+# Each registered detector, under the name of its own class: `ZScore`, `Knn` and so on.
+_SINGLES = {
+    kind.__name__: _single(method, kind)
+    for method, kind in registry.DETECTORS.items()
+    if method != "river"
+}
+__all__ = ["Ensemble", *_SINGLES]
 
 
-class Knn(_Single):
-    """Distance to the nearest recent points. Takes `window`, `k` and `kth`."""
-
-    _method = "knn"
-
-
-class Density(_Single):
-    """Sparsity relative to the nearest recent points. Takes `window`, `k` and `relative`."""
-
-    _method = "density"
+def __getattr__(name: str) -> type[_Single]:
+    if name not in _SINGLES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _SINGLES[name]
 
 
-class Radius(_Single):
-    """How few recent points lie close by. Takes `window` and `distance`."""
-
-    _method = "radius"
-
-
-class KMeans(_Single):
-    """Distance to the nearest centre. Takes `k`, `batch`, `waiting`, `least_share`, `relative`."""
-
-    _method = "kmeans"
-
-
-class SmallCluster(_Single):
-    """Distance to the nearest large cluster. Takes `k` and `least_share`."""
-
-    _method = "small_cluster"
-
-
-class Rare(_Single):
-    """How unusual a value is. Every feature is a category, numbers too. Takes `size`."""
-
-    _method = "rare"
-
-
-class Shape(_Single):
-    """A stretch of recent values unlike any earlier stretch."""
-
-    _method = "shape"
-
-
-class Level(_Single):
-    """A lasting shift in a feature's level."""
-
-    _method = "level"
-
-
-class Novelty(_Single):
-    """A value beyond all that a feature has shown."""
-
-    _method = "novelty"
+def __dir__() -> list[str]:
+    return __all__

@@ -45,6 +45,8 @@ def test_passes_river_s_checks(kind, monkeypatch):
 
 def test_every_detector_is_offered():
     assert {kind._method for kind in SINGLES} == DETECTORS.keys() - {"river"}
+    assert {getattr(ours, name) for name in dir(ours)} == {ours.Ensemble, *SINGLES}
+    assert not hasattr(ours, "River")
 
 
 def test_the_example_in_the_docstring():

@@ -1,7 +1,6 @@
 """The registry of detectors, and how a configuration names them."""
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any
 
 import msgspec
@@ -19,6 +18,7 @@ from stream_detect.detectors.shape import Shape
 from stream_detect.detectors.small_cluster import SmallCluster
 from stream_detect.detectors.zscore import ZScore
 from stream_detect.errors import UserError
+from stream_detect.wording import suggestion
 
 DETECTORS: dict[str, type[Detector]] = {
     "zscore": ZScore,
@@ -81,9 +81,7 @@ def _split(choice: Choice) -> tuple[str, Mapping[str, Any]]:
 def _make(method: str, parameters: Mapping[str, Any]) -> Detector:
     kind = DETECTORS.get(method.strip().lower())
     if kind is None:
-        close = get_close_matches(method.lower(), DETECTORS, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(DETECTORS)}"
-        raise UserError(f"there is no detector {method!r}; {hint}")
+        raise UserError(f"there is no detector {method!r}. {suggestion(method, DETECTORS)}")
     try:
         return msgspec.convert(parameters, kind, strict=False)
     except msgspec.ValidationError as error:

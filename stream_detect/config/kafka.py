@@ -100,7 +100,7 @@ class Registry(Guarded, kw_only=True):
     def __post_init__(self) -> None:
         if not self.url.startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://")
-        if "@" in self.url.split("/")[2]:
+        if "@" in self.url:  # anywhere, since a password may hold a slash
             raise ValueError("give `username` and `password` as settings, not inside `url`")
         if (self.username is None) != (self.password is None):
             raise ValueError("`username` and `password` go together")

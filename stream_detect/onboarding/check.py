@@ -9,7 +9,7 @@ import numpy as np
 from kafka.errors import KafkaError
 
 from stream_detect.config import Config
-from stream_detect.config.kafka import Kafka, reveal
+from stream_detect.config.kafka import Kafka
 from stream_detect.engine import Engine
 from stream_detect.engine.alerts import iso
 from stream_detect.errors import UserError
@@ -38,9 +38,9 @@ class Finding(NamedTuple):
 def findings(config: Config, file: str | None) -> Iterator[Finding]:
     """With a file, its rows are the sample and Kafka is left alone."""
     kafka = None if file else config.kafka
-    secret = reveal(kafka.state_secret) if kafka else None
+    secret = kafka.signing_key() if kafka else None
     timed = config.time is not None or not file
-    Engine(config.monitors, config.lateness_us, timed=timed, secret=(secret or "").encode() or None)
+    Engine(config.monitors, config.lateness_us, timed=timed, secret=secret)
     yield Finding("ok", f"settings are valid: {listing(each.name for each in config.monitors)}")
     try:
         if file:

@@ -112,6 +112,12 @@ def test_no_error_shows_a_secret(load, line):
     assert "hunter2" not in str(error.value)
 
 
+def test_a_password_in_the_registry_s_url_is_refused_unseen(load):
+    with pytest.raises(UserError, match="not inside `url`") as error:
+        load(MONITOR + "kafka: {topic: t, registry: {url: 'https://me:a/hunter2@127.0.0.1'}}")
+    assert "hunter2" not in str(error.value)
+
+
 def test_a_missing_file_is_named():
     with pytest.raises(UserError, match=r"nowhere\.yaml: No such file"):
         config.load(Path("nowhere.yaml"))

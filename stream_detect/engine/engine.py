@@ -103,10 +103,14 @@ class Engine:
         for flow in self._flows.values():
             flow.flush()
 
-    def restored(self) -> None:
-        """Take up `states` once their tables have been filled from a snapshot."""
+    def restored(self) -> Output:
+        """Take up `states` once their tables have been filled from a snapshot.
+
+        The output resolves the silences of monitors that no longer watch for any.
+        """
         for flow in self._flows.values():
             flow.restored(self._clock.time)
+        return self._collect()
 
     def gauges(self) -> dict[str, dict[str, float]]:
         """By monitor: keys, warming, incidents, bytes and alpha. It walks every key."""

@@ -201,7 +201,7 @@ class Flow:
 
     def restored(self, now: int) -> None:
         self._keys.index.rebuild()
-        self._silence.restored()
+        self._silence.restored(now)
         if self._windows:
             self._windows.restored()
         if self._judge:

@@ -84,13 +84,14 @@ class Silence:
             return NEVER
         return int(max(stream[CLOCK], stream[HEARD])) + self._period
 
-    def restored(self) -> None:
+    def restored(self, now: int) -> None:
         self._due[0] = EARLY
         if not self._period:
+            self.forget_stream(now)
+            self.retire(np.arange(self._state.keys.rows), 0, now, "forgotten")
             # What is no longer kept up to date would raise false alerts if silence came back.
-            for table in (self._state.keys, self._state.shared):
-                if table["silence"].any():
-                    table["silence"][:] = 0
+            if (keys := self._state.keys["silence"]).any():
+                keys[:] = 0
 
 
 @kernel

@@ -19,6 +19,7 @@ from stream_detect.events.decoder import Decoder
 from stream_detect.events.records import Records
 from stream_detect.kafka import shuffle
 from stream_detect.kafka.group import Committed
+from stream_detect.kafka.keying import KeyingWatch
 from stream_detect.kafka.merge import Merge, Watermarks
 from stream_detect.kafka.rejects import RejectWatch, dead_letters
 from stream_detect.kafka.topics import Layout
@@ -129,7 +130,7 @@ class Task:
 
     def restored(self) -> None:
         """Take up `states` once they have been loaded."""
-        self.engine.restored()
+        self.emit(self.engine.restored())
 
     def emit(self, output: Output) -> None:
         self.outbox.alerts += output.alerts
@@ -159,6 +160,7 @@ class SourceTask(Task):
         self.clock = Clock(setup.config.lateness_us)  # moved by events alone
         self.states[SHUFFLE_STATE] = self.clock.state
         self.watch: RejectWatch | None = None
+        self.keying: KeyingWatch | None = None
         self._decoder = decoder
         self._heard = False
 
@@ -174,6 +176,8 @@ class SourceTask(Task):
             self.watch.note(records, decoded)
         if not len(batch):
             return
+        if self.keying:
+            self.keying.note(records.partition, batch)
         output, moments = self.engine.process(batch), self.clock.read(batch.times)
         if self.setup.feeds_shuffle:
             outbox.shuffled.append(shuffle.Timed(batch, moments.clock, moments.heard))

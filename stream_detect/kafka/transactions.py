@@ -22,6 +22,8 @@ from stream_detect.kafka.task import Outbox, Task
 from stream_detect.kafka.topics import Layout, dead_letter_topic
 
 ABORT_SECONDS = 2
+MS_PER_MESSAGE = 0.25
+LONGEST_TIMEOUT_MS = 900_000  # the most that brokers allow by default
 
 
 class Message(NamedTuple):
@@ -39,15 +41,22 @@ class Transactions:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        worker = layout.kafka.worker_id or f"{socket.gethostname()}-{os.getpid()}"
-        self._producer = clients.producer(
-            layout.kafka,
-            transactional_id=f"{layout.config.name}.{worker}",
-            linger_ms=1000,  # each transaction flushes, so this only fills its batches
-        )
-        self._patience = self._producer.config["transaction_timeout_ms"] / 1000 + 5
         self._stamps = (f"{SIGNATURE} {run} {n}" for run in [uuid.uuid4().hex] for n in count())
         self._open = False
+        self._connect()
+        self._usual_timeout_ms = self._timeout_ms
+
+    def _connect(self, **overrides: int) -> None:
+        kafka = self._layout.kafka
+        worker = kafka.worker_id or f"{socket.gethostname()}-{os.getpid()}"
+        self._producer = clients.producer(
+            kafka,
+            transactional_id=f"{self._layout.config.name}.{worker}",
+            linger_ms=1000,  # each transaction flushes, so this only fills its batches
+            **overrides,
+        )
+        self._timeout_ms: int = self._producer.config["transaction_timeout_ms"]
+        self._patience = self._timeout_ms / 1000 + 5
         try:
             _within(self._patience, self._producer.init_transactions)
         except BaseException:
@@ -58,8 +67,9 @@ class Transactions:
         if self._open:  # left open, it would stall every reader until it times out
             with suppress(KafkaError):
                 _within(ABORT_SECONDS, self._producer.abort_transaction)
-        with suppress(KafkaError):
-            self._producer.close(timeout=0)
+        # Closing flushes first, and if that times out, it leaves the producer's thread running.
+        self._producer.flush = lambda timeout=None: None  # type: ignore[method-assign]
+        self._producer.close(timeout=0)
 
     def commit(
         self,
@@ -103,9 +113,21 @@ class Transactions:
             producer.send_offsets_to_transaction(reached, member)
             producer.commit_transaction()
 
+        self._allow_time_for(len(messages))
         self._open = True
         _within(self._patience, transact)
         self._open = False
+
+    def _allow_time_for(self, messages: int) -> None:
+        """One event can cause any number of alerts, which would time out on every attempt.
+
+        A producer's timeout is fixed, so this takes another producer until the flood is over.
+        """
+        usual = self._usual_timeout_ms
+        needed = max(usual, min(int(messages * MS_PER_MESSAGE), LONGEST_TIMEOUT_MS))
+        if needed > self._timeout_ms or needed == usual < self._timeout_ms:
+            self.close()
+            self._connect(transaction_timeout_ms=needed)
 
     def output(self, outboxes: Sequence[Outbox]) -> Iterator[Message]:
         layout, encode = self._layout, msgspec.json.encode

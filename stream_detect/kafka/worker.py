@@ -16,6 +16,7 @@ from stream_detect.engine.output import Alert
 from stream_detect.events.registry import RegistryUnavailable
 from stream_detect.kafka.finish import FinishLine
 from stream_detect.kafka.group import Group
+from stream_detect.kafka.keying import KeyingWatch
 from stream_detect.kafka.pacing import Pacing
 from stream_detect.kafka.rejects import RejectWatch
 from stream_detect.kafka.replay import ROWS_AT_ONCE
@@ -60,6 +61,7 @@ class Worker:
         self._stop, self._on_alerts = stop, on_alerts
         self._finish = None if ends is None else FinishLine(layout, cluster, ends)
         self._pacing = Pacing(layout.kafka.snapshot_seconds)
+        self._keying = KeyingWatch(layout.kafka.partition_key) if layout.trusts_keying else None
         self._tasks: dict[TopicPartition, Task] = {}
         self._ends: dict[TopicPartition, int] = {}
         self._upload: Upload | None = None
@@ -240,7 +242,7 @@ class Worker:
         for task in self._restorer.restore(committed):
             task.tally = partial(self._metrics.tally, self._label(task))
             if isinstance(task, SourceTask):
-                task.watch = self._watch
+                task.watch, task.keying = self._watch, self._keying
             self._tasks[task.partition] = task
             if not task.progress.snapshot:
                 self._save(task)

@@ -7,15 +7,18 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 import pytest
+from kafka import KafkaProducer
 
 import stream_detect
 from stream_detect.errors import UserError
 from stream_detect.events.decoder import Decoder
 from stream_detect.events.registry import RegistryUnavailable
-from stream_detect.kafka import clients, task
+from stream_detect.kafka import clients, task, transactions
 from stream_detect.kafka.service import Service
+from stream_detect.kafka.topics import Cluster
 from stream_detect.metrics import Metrics
 from tests.apache_kafka import free_port
 from tests.kafka.pipeline import LOAD, START_MS, TRAFFIC, generate, total, wait_until
@@ -79,6 +82,16 @@ def test_nothing_usable_is_said_with_the_fields_found(pipeline, caplog):
     assert "Fields found: ts, host, cpu" in caplog.text
 
 
+@pytest.mark.parametrize("keyed", [False, True])
+def test_a_wrong_keyed_by_is_said_once(pipeline, caplog, keyed):
+    pipe = pipeline(partitions=3, keyed_by="host")
+    pipe.produce([{"ts": START_MS, "cpu": 1}] * 6, keyed=False)  # these prove nothing
+    pipe.produce(generate(100), keyed)
+    pipe.run()
+    assert caplog.text.count("KEYED_BY IS WRONG: host host") == (not keyed)
+    assert caplog.text.count("KEYED_BY") == (not keyed)
+
+
 def test_start_latest_holds_only_for_a_new_group(pipeline):
     pipe = pipeline(start="latest")
     pipe.produce(generate(10))
@@ -101,6 +114,42 @@ def test_sigterm_delivers_what_is_in_flight(pipeline, tmp_path):
     assert printed == pipe.alerts() == pipe.alerts("read_uncommitted")
     pipe.run()
     assert pipe.alerts() == pipe.undisturbed()
+
+
+def test_more_alerts_at_once_than_the_transaction_timeout_allows(pipeline, monkeypatch):
+    """One event makes all keys silent, so their alerts cannot be spread over transactions."""
+    keys, send = 1000, KafkaProducer.send
+
+    def slowly(producer, *message):
+        time.sleep(0.003)
+        return send(producer, *message)
+
+    def give_up(service, error):
+        raise error
+
+    monkeypatch.setattr(KafkaProducer, "send", slowly)
+    monkeypatch.setattr(transactions, "MS_PER_MESSAGE", 30)
+    monkeypatch.setattr(Service, "_recover", give_up)
+    pipe = pipeline([{"key": "host", "silence": "10s"}], client={"transaction_timeout_ms": 2000})
+    events = [
+        {"ts": START_MS + 1000 * n, "host": f"h{key}"} for n in range(3) for key in range(keys)
+    ]
+    pipe.produce(events + [{"ts": START_MS + 1000 * n, "host": "h0"} for n in range(3, 20)])
+    pipe.run()
+    assert len(pipe.alerts()) == keys - 1
+
+
+def test_a_producer_that_cannot_abort_is_closed_all_the_same(pipeline, monkeypatch):
+    pipe = pipeline()
+    with closing(Cluster(pipe.config)) as cluster:
+        writer = transactions.Transactions(cluster.layout())
+    producer = writer._producer
+    monkeypatch.setattr(producer._accumulator, "begin_flush", lambda: None)  # a broker that stalls
+    producer.begin_transaction()
+    producer.send(pipe.alert_topic, b"never sent")
+    writer.close()
+    assert producer._closed
+    wait_until(lambda: not producer._sender.is_alive())
 
 
 def test_time_passes_on_a_quiet_topic_and_a_replay_agrees(pipeline, monkeypatch):

@@ -149,6 +149,17 @@ def test_new_rules_and_a_new_monitor_keep_the_models(crashed):
     )
 
 
+def test_turning_silence_off_resolves_the_silences(crashed):
+    def open_silences():
+        return open_incidents([each for each in crashed.alerts() if each["kind"] == "silence"])
+
+    assert open_silences()
+    crashed.settings["monitors"] = [LOAD, TRAFFIC | {"silence": None}]
+    crashed.run()
+    assert not open_silences()
+    assert state(crashed, "show")["traffic"]["keys"] == 8
+
+
 def test_a_new_model_relearns_only_its_monitor_and_says_so(crashed, caplog):
     assert open_incidents(crashed.alerts())
     crashed.settings["monitors"] = [LOAD, TRAFFIC | {"window": "20s"}]

@@ -49,5 +49,5 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 	@touch $@
 
 $(VENV)/.development: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[avro,protobuf,dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[protobuf,dev]'
 	@touch $@ $(VENV)/.product

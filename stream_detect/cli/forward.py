@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--hold",
     metavar="DURATION",
-    default="1m",
+    default="6m",  # an alert that joins a group waits for group_interval, by default 5m
     show_default=True,
     help="Keep even a brief incident active in Alertmanager this long, so that it notifies.",
 )

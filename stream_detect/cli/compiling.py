@@ -34,7 +34,7 @@ class Compiling(event.Listener):
     def on_start(self, event: object) -> None:
         if not self._cold:
             self._cold = True
-            log.info("Compiling for this machine. That takes some seconds, and is done only once.")
+            log.info("Compiling for this machine. That takes a while; later runs reuse the result.")
             self._share()
 
     def on_end(self, event: object) -> None:

@@ -126,7 +126,8 @@ def _summarise(scan: Scan, firing: Counter[str], seconds: float) -> None:
         parts += [
             _counted(counts["scored"], "window" if monitor.window_us else "event") + " scored"
         ]
-        parts += [f"{counts['flagged']:,} flagged", _counted(firing[monitor.name], "incident")]
+        raised = "alert" if monitor.emit == "events" else "incident"
+        parts += [f"{counts['flagged']:,} flagged", _counted(firing[monitor.name], raised)]
         parts += [f"{counts[name]:,} {words}" for name, words in NOTABLE.items() if counts[name]]
         log.info("%s: %s.", monitor.name, ", ".join(parts))
         if not counts["scored"] and (monitor.measures or monitor.categories):

@@ -27,8 +27,9 @@ class Health:
         elif self._behind_since is None:
             self._behind_since = self._clock()
 
-    def committed(self, usable: int, rejected: int) -> None:
-        if usable or rejected:
+    def committed(self, usable: int, rejected: int, scored: bool) -> None:
+        """A worker with only shuffle partitions scores, but reads no records of the input."""
+        if usable or rejected or scored:
             self._behind_since = None
         if usable:
             self._rejecting_since = None

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from wsgiref.simple_server import WSGIServer
 
@@ -69,7 +69,7 @@ class Metrics:
         return tally
 
     def committed(
-        self, tallies: Iterable[Tally], records: int, rejects: Mapping[str, int], latencies: Floats
+        self, tallies: Sequence[Tally], records: int, rejects: Mapping[str, int], latencies: Floats
     ) -> None:
         """Count a transaction. Latencies are in seconds, from a record's timestamp to now."""
         totals, rejected = self._totals, sum(rejects.values())
@@ -81,7 +81,7 @@ class Metrics:
             # A producer's clock may be ahead of ours.
             totals.latency += Histogram.of(LATENCY_BOUNDS, np.maximum(latencies, 0.0))
             totals.committed_at = time.time()
-        self.health.committed(records - rejected, rejected)
+        self.health.committed(records - rejected, rejected, scored=bool(tallies))
 
     def partition(
         self, partition: int | str, lag: int, gauges: Mapping[str, Mapping[str, float]]

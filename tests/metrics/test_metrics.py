@@ -143,6 +143,18 @@ def test_a_worker_that_is_alive_but_processes_nothing_says_so():
     assert "main loop" in health.liveness_problem()
 
 
+def test_a_busy_worker_with_only_shuffle_partitions_is_ready():
+    """It reads no record of the input, and on a busy topic it always lags a little."""
+    worker = Worker()
+    metrics, label = worker.metrics, "n.shuffle.host/0"
+    for _ in range(70):
+        worker.now += 1
+        metrics.beat(True)
+        metrics.committed([metrics.tally(label, worker.process(["a"]))], 0, {}, NO_LATENCIES)
+        metrics.partition(label, 2, {})
+    assert not metrics.health.readiness_problem()
+
+
 def test_the_endpoints_answer_and_promtool_accepts_the_metrics():
     worker = Worker()
     worker.feed(FLEET)

@@ -22,6 +22,12 @@ DEFAULT_EXPIRY = 30 * units.DAY
 LEAST_MEMORY = 1 << 20
 
 
+def check_name(name: str) -> None:
+    """The names of monitors and configurations go into topics' names, labels and headers."""
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
+        raise UserError(f"name: {name!r} must be up to 100 letters, digits, '.', '_', '-'")
+
+
 class Monitor(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, dict=True):
     """One question asked of a stream. docs/configuration.md describes each setting."""
 
@@ -54,8 +60,7 @@ class Monitor(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, dict=Tru
         for name, member in vars(Monitor).items():
             if isinstance(member, cached_property):
                 getattr(self, name)
-        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.name, re.ASCII):
-            raise UserError(f"name: {self.name!r} must be up to 100 letters, digits, '.', '_', '-'")
+        check_name(self.name)
         if not (self.measures or self.categories or self.silence_us):
             raise UserError(f"monitor {self.name} needs features, categories, a window or silence")
         if self.window_us and self.categories:

@@ -1,6 +1,5 @@
 """A whole configuration."""
 
-import re
 from collections.abc import Iterable
 
 from msgspec import Struct, field
@@ -8,10 +7,9 @@ from msgspec import Struct, field
 from stream_detect.config import units
 from stream_detect.config.fields import Fields
 from stream_detect.config.kafka import Kafka, Metrics
-from stream_detect.config.monitor import Monitor
+from stream_detect.config.monitor import Monitor, check_name
+from stream_detect.config.units import EPOCH_UNITS
 from stream_detect.errors import UserError
-
-EPOCH_UNITS = ("s", "ms", "us", "ns", "excel")
 
 
 class Config(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -25,8 +23,7 @@ class Config(Struct, forbid_unknown_fields=True, kw_only=True):
 
     def __post_init__(self) -> None:
         units.duration(self.lateness, "lateness")
-        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.name, re.ASCII):
-            raise UserError(f"name: {self.name!r} must be up to 100 letters, digits, '.', '_', '-'")
+        check_name(self.name)
         if not self.monitors:
             raise UserError("monitors: list at least one")
         names = [monitor.name for monitor in self.monitors]

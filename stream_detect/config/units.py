@@ -13,6 +13,8 @@ LONGEST = 36_500 * DAY
 
 DEFAULT_LATENESS = "1m"
 
+EPOCH_UNITS = {"s": 6, "ms": 3, "us": 0, "ns": -3, "excel": 12}  # powers of ten
+
 Duration = str | float  # "90s", "1h30m", or a number of seconds
 
 _NUMBER = r"\d+(?:\.\d+)?"

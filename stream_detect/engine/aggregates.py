@@ -75,7 +75,8 @@ class Rate(Aggregate):
 
     def add(self, rows: Ints, events: Events) -> None:
         for column, amounts in enumerate(self._steps.take(events)):
-            np.add.at(self._array[:, column], rows, np.where(np.isnan(amounts), 0.0, amounts))
+            with np.errstate(over="ignore", invalid="ignore"):
+                np.add.at(self._array[:, column], rows, np.where(np.isnan(amounts), 0.0, amounts))
 
     def read(self, rows: Ints) -> Floats:
         return ratio(*self._array[rows].T)

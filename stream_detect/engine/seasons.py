@@ -55,8 +55,9 @@ class Adjustment(NamedTuple):
     rooted: Bools  # by feature
 
     def undo(self, residuals: Floats, rows: Ints | slice) -> Floats:
-        values = self.levels[rows] + self.spreads[rows] * residuals
-        counts = np.maximum(np.maximum(values / 2, 0) ** 2 - ROOT_SHIFT, 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self.levels[rows] + self.spreads[rows] * residuals
+            counts = np.maximum(np.maximum(values / 2, 0) ** 2 - ROOT_SHIFT, 0)
         return np.where(self.rooted, counts, values)
 
 

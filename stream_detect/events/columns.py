@@ -9,6 +9,7 @@ import numpy as np
 from stream_detect.arrays import Floats, Ints
 from stream_detect.compiled import kernel
 from stream_detect.config import Fields
+from stream_detect.config.units import EPOCH_UNITS
 from stream_detect.events import scalars
 from stream_detect.events.batch import NO_TIME, Batch
 from stream_detect.events.cells import COMPOUND, DECIMAL, END, INSTANT, KIND, NULL, START, Cells
@@ -24,7 +25,6 @@ from stream_detect.events.rejects import (
 )
 from stream_detect.events.texts import read_texts
 
-EPOCH_UNITS = {"s": 6, "ms": 3, "us": 0, "ns": -3, "excel": 12}  # powers of ten
 EXCEL_EPOCH = 25_569  # the day number of 1970-01-01
 NO_REJECTS = Rejects(np.empty(0, np.int64), [])
 PLACEHOLDER = re.compile(r"[-+#]?(nan|inf|infinity|null|none|nil|n/?a|\\n|[-?.]*)", re.IGNORECASE)
@@ -43,9 +43,8 @@ class Columns:
     def __init__(self, fields: Fields, notation: Notation | None = None) -> None:
         self.fields = fields
         self.unseen = set(fields.paths)  # no record has had these yet
-        self.unread: dict[
-            str, tuple[int, str]
-        ] = {}  # a number's first offset and text that is none
+        # By a number's path, the offset and text of its first value that is no number.
+        self.unread: dict[str, tuple[int, str]] = {}
         self.bad_time: tuple[int, str] | None = None  # the first, likewise
         self._notation = notation
         self._point = ord(notation.mark if notation else ".")

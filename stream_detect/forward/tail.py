@@ -4,7 +4,8 @@ import heapq
 import time
 from collections.abc import Callable, Iterator
 
-from stream_detect.forward.topic import Alert, AlertTopic
+from stream_detect.engine.output import Alert
+from stream_detect.forward.topic import AlertTopic
 
 LOOK_BACK_OFFSETS = 1000  # in each partition, for the last few alerts
 DISCOVER_SECONDS = 30

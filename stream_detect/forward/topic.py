@@ -11,13 +11,12 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
 from stream_detect.config import Config
+from stream_detect.engine.output import Alert
 from stream_detect.errors import UserError
 from stream_detect.kafka import clients
 from stream_detect.kafka.topics import settings_of
 
 log = logging.getLogger(__name__)
-
-Alert = dict[str, Any]
 
 
 class Essentials(msgspec.Struct):

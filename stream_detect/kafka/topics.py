@@ -115,12 +115,15 @@ class Cluster:
     def close(self) -> None:
         self.admin.close()
 
+    def input_topic(self) -> Topic:
+        if topic := self.describe(self._kafka.topic):
+            return topic
+        names = [name for name in self.admin.list_topics() if not name.startswith("__")]
+        hint = suggestion(self._kafka.topic, names) if names else "The cluster has no topics."
+        raise UserError(f"topic {self._kafka.topic} does not exist. {hint}")
+
     def layout(self, create: bool = True) -> Layout:
-        source = self.describe(self._kafka.topic)
-        if source is None:
-            names = [name for name in self.admin.list_topics() if not name.startswith("__")]
-            hint = suggestion(self._kafka.topic, names) if names else "The cluster has no topics."
-            raise UserError(f"topic {self._kafka.topic} does not exist. {hint}")
+        source = self.input_topic()
         placed = placement(self._config, source.partitions)
         local, shuffles = placed.pop(source.name), []
         if create:

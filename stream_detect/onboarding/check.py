@@ -23,7 +23,7 @@ from stream_detect.events.rejects import EXPLANATIONS
 from stream_detect.events.texts import read_texts
 from stream_detect.kafka.topics import Cluster, dead_letter_topic, placement, state_topic
 from stream_detect.onboarding.proposal import straddlers
-from stream_detect.onboarding.sampling import SAMPLE_RECORDS, input_topic, newest_records, refusal
+from stream_detect.onboarding.sampling import SAMPLE_RECORDS, newest_records, refusal
 from stream_detect.wording import listing, printable, suggestion
 
 SHOWN_EVENTS = 5
@@ -70,7 +70,7 @@ def _of_file(config: Config, path: str) -> Iterator[Finding]:
 def _of_topic(config: Config, kafka: Kafka) -> Iterator[Finding]:
     with closing(Cluster(config)) as cluster:
         yield Finding("ok", f"connected to {', '.join(kafka.servers)}")
-        topic = input_topic(cluster, kafka.topic)
+        topic = cluster.input_topic()
         yield Finding(
             "ok",
             f"topic {topic.name} has {topic.partitions} partition{'s' * (topic.partitions > 1)}",

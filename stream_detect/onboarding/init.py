@@ -17,7 +17,7 @@ from stream_detect.events.records import Records
 from stream_detect.events.texts import read_texts
 from stream_detect.kafka.topics import Cluster, settings_of
 from stream_detect.onboarding.proposal import RECORD_KEY, Sample, propose
-from stream_detect.onboarding.sampling import input_topic, newest_records, refusal
+from stream_detect.onboarding.sampling import newest_records, refusal
 from stream_detect.onboarding.template import render
 
 SECRETS = ("password", "token", "secret")
@@ -65,7 +65,7 @@ def draft_for_topic(kafka: dict[str, Any], key: str | None, time: str | None) ->
     settings = settings_of(config)
     try:
         with closing(Cluster(config)) as cluster:
-            fetches = newest_records(cluster, settings, input_topic(cluster, settings.topic))
+            fetches = newest_records(cluster, settings, cluster.input_topic())
     except KafkaError as error:
         raise refusal(error) from None
     if not fetches:

@@ -11,7 +11,6 @@ from stream_detect.events.records import Records
 from stream_detect.kafka import clients
 from stream_detect.kafka.batches import BatchReader
 from stream_detect.kafka.topics import Cluster, Topic
-from stream_detect.wording import suggestion
 
 SAMPLE_RECORDS = 5000
 FEWEST_PER_PARTITION = 50
@@ -49,11 +48,3 @@ def _size(sample: list[Records]) -> int:
 
 def refusal(error: KafkaError) -> UserError:
     return UserError(f"Kafka answered with an error: {error}")
-
-
-def input_topic(cluster: Cluster, name: str) -> Topic:
-    if topic := cluster.describe(name):
-        return topic
-    names = [each for each in cluster.admin.list_topics() if not each.startswith("__")]
-    hint = suggestion(name, names) if names else "The cluster has no topics."
-    raise UserError(f"topic {name} does not exist. {hint}")

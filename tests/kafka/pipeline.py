@@ -118,6 +118,7 @@ class Pipeline:
         messages = []
         options = {"enable.partition.eof": True, "isolation.level": isolation}
         with self.consumer(**options) as consumer:
+            consumer.list_topics(topic, 30)  # or it would wait half a second to find the leaders
             start = confluent_kafka.OFFSET_BEGINNING
             consumer.assign([confluent_kafka.TopicPartition(topic, n, start) for n in remaining])
             while remaining:

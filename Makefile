@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SCRIPTS = $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 BENCHMARKS ?= $(filter-out peer_% contenders nab picture quality,$(SCRIPTS))
 
-.PHONY: help setup demo test lint kafka chaos bench dashboard validate-deploy
+.PHONY: help setup demo test lint fuzz kafka chaos bench dashboard validate-deploy
 
 help: ## list these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-16s %s\n", $$1, $$2}'
@@ -14,7 +14,7 @@ demo: $(VENV)/.product ## detect planted faults in generated traffic; needs only
 
 setup: $(VENV)/.development ## install the product, its extras and the development tools
 
-test: lint ## check the code and run the tests
+test: lint fuzz ## check the code and run the tests
 	$(BIN)/pytest
 
 lint: setup ## check style, types and the direction of imports
@@ -22,6 +22,12 @@ lint: setup ## check style, types and the direction of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# numba's cache ignores compile options, so this needs an empty one. The ensemble is slow to compile.
+fuzz: setup ## feed damaged and unruly input to the kernels, with bounds checks on
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest --quiet \
+		tests/events tests/engine/test_batching.py -k 'events or (any_cutting and not ensemble)'
 
 kafka: setup ## run Apache Kafka on 127.0.0.1:9092 until interrupted
 	$(BIN)/python -m tests.apache_kafka

@@ -67,8 +67,8 @@ class Incident:
 class Alertmanager(Receiver):
     """Alertmanager resolves what it has not heard of for 5 minutes, so open incidents are resent.
 
-    It also never notifies of an alert that ends within its route's `group_wait`. A spike is over
-    sooner than that, so every incident stays active for at least `hold_seconds`.
+    It also never notifies of an alert that ends within its route's `group_wait` or
+    `group_interval`. A spike is over sooner, so every incident stays active for `hold_seconds`.
     """
 
     batch_size = 500

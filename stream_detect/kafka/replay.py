@@ -116,7 +116,10 @@ def _dropped(old: Setup, new: Setup, reset: str | None) -> dict[str, str]:
     for monitor in old.config.monitors if old.feeds_shuffle else ():
         moved = monitor.name in placed or keys.get(monitor.name) != sorted(monitor.key_fields)
         if moved and monitor.name not in old.monitors:
-            dropped[monitor.name] = "has left its shuffle topic, and its models with it"
+            dropped[monitor.name] = (
+                "has left its shuffle topic, and its models with it. If it was the last monitor "
+                "there, its open incidents stay unresolved"
+            )
     return dropped
 
 

@@ -17,6 +17,7 @@ from stream_detect.events.registry import RegistryUnavailable
 from stream_detect.kafka.finish import FinishLine
 from stream_detect.kafka.group import Group
 from stream_detect.kafka.keying import KeyingWatch
+from stream_detect.kafka.lateness import LateWatch
 from stream_detect.kafka.pacing import Pacing
 from stream_detect.kafka.rejects import RejectWatch
 from stream_detect.kafka.replay import ROWS_AT_ONCE
@@ -62,6 +63,7 @@ class Worker:
         self._finish = None if ends is None else FinishLine(layout, cluster, ends)
         self._pacing = Pacing(layout.kafka.snapshot_seconds)
         self._keying = KeyingWatch(layout.kafka.partition_key) if layout.trusts_keying else None
+        self._late = LateWatch(layout.config)
         self._tasks: dict[TopicPartition, Task] = {}
         self._ends: dict[TopicPartition, int] = {}
         self._upload: Upload | None = None
@@ -211,8 +213,10 @@ class Worker:
 
     def _report(self, outboxes: list[Outbox]) -> None:
         timestamps = np.concatenate([[], *(part for each in outboxes for part in each.timestamps)])
+        tallies = [tally for each in outboxes for tally in each.tallies]
+        self._late.note(tallies)
         self._metrics.committed(
-            [tally for each in outboxes for tally in each.tallies],
+            tallies,
             sum(each.records for each in outboxes),
             sum((each.rejects for each in outboxes), Counter[str]()),
             time.time() - timestamps[timestamps >= 0] / 1000,

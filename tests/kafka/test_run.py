@@ -92,6 +92,18 @@ def test_a_wrong_keyed_by_is_said_once(pipeline, caplog, keyed):
     assert caplog.text.count("KEYED_BY") == (not keyed)
 
 
+def test_events_too_late_for_their_windows_are_reported(pipeline, caplog):
+    pipe, events = pipeline([LOAD, TRAFFIC]), generate(1000)
+    pipe.produce(events)
+    pipe.run()
+    assert "left out" not in caplog.text
+    pipe.produce(events[:3], **{"linger.ms": 1000})
+    pipe.run()
+    [warning] = [each for each in caplog.messages if "left out" in each]
+    assert "Monitor traffic left out 3 events" in warning
+    assert "`lateness` from 1s" in warning
+
+
 def test_start_latest_holds_only_for_a_new_group(pipeline):
     pipe = pipeline(start="latest")
     pipe.produce(generate(10))

@@ -40,7 +40,9 @@ def findings(config: Config, file: str | None) -> Iterator[Finding]:
     kafka = None if file else config.kafka
     secret = kafka.signing_key() if kafka else None
     timed = config.time is not None or not file
-    Engine(config.monitors, config.lateness_us, timed=timed, secret=secret)
+    engine = Engine(config.monitors, config.lateness_us, timed=timed, secret=secret)
+    if kafka:
+        engine.flush()  # which refuses river's models if there is no secret
     yield Finding("ok", f"settings are valid: {listing(each.name for each in config.monitors)}")
     try:
         if file:

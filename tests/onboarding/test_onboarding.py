@@ -131,3 +131,14 @@ def test_check_finds_a_wrong_keyed_by_a_misspelt_field_and_rejects(brokers, prod
         assert part in checked.stdout
     path.write_text(path.read_text().replace(topic, topic[1:]))
     assert f"Did you mean '{topic}'" in command("check", path).stdout
+
+
+def test_check_refuses_a_river_model_that_run_could_not_sign(brokers, tmp_path):
+    monitor = {"features": ["amount"], "detectors": [{"name": "river", "model": "LODA"}]}
+    path = tmp_path / "c.yaml"
+    path.write_text(
+        json.dumps({"kafka": {"brokers": brokers, "topic": "t"}, "monitors": [monitor]})
+    )
+    checked = command("check", path)
+    assert checked.exit_code == 2
+    assert "state_secret" in checked.stderr

@@ -21,7 +21,8 @@ from stream_detect.state import State
 COUNT, LEVEL, USUAL, LEVEL_VARIANCE, NOISE_VARIANCE, RUN, BASELINE, LATEST = range(8)
 MEMORY = 2048  # events
 CLIP = 4.0  # deviations; one event cannot move the level far
-SHIFTED = 2.5  # a level that is out by this much is not learned, until it has lasted
+SHIFTED = 2.0  # a level that is out by this much is not learned, until it has lasted
+UNSURE = 512  # events; the usual level is not sure before then, so it takes more
 
 
 class Level(Detector, frozen=True):
@@ -109,5 +110,7 @@ def _track(
                 blame[event, feature], largest = np.sqrt(shift), max(largest, shift)
             if learn[event]:
                 row[COUNT], row[BASELINE], row[LATEST] = count, baseline, latest
-                _learn(row, level, noise * (count > 0), shift > SHIFTED**2)
+                _learn(
+                    row, level, noise * (count > 0), shift > SHIFTED**2 * (1 + UNSURE / (count + 1))
+                )
         raw[event] = max(6 * np.log1p(largest / 4) - np.log(points.shape[1]), 0)

@@ -24,6 +24,7 @@ REPEATS, NOVEL = range(2)  # young keys' events after their first; those with a 
 MEMORY = 65536  # events, at which all counts fade
 RECENT = 16  # events
 ORDINARY = 0.25  # all chances above this score alike, so that no everyday value can alert
+GOLDEN = 0.6180339887498949
 FADE = 0.6  # leaves no count at exactly 1, which stands for a value seen once
 
 
@@ -159,6 +160,8 @@ def _rate(
             if not count:
                 elsewhere = _count(population_tallies[field], mark)
                 chance *= _chance(population_summaries[field], elsewhere, 0.5)
+            # Spread ties out, or all the new values of a stretch would be flagged or none.
+            chance *= 1 - summary[TOTAL] * GOLDEN % 1 / 2
             unusual = 1 / np.sqrt(np.sqrt(np.sqrt(min(chance / ORDINARY, 1.0))))
             blame[event, field], largest = unusual - 1, max(largest, unusual)
             if not learn[event]:

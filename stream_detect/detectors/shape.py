@@ -18,11 +18,12 @@ from stream_detect.detectors.base import (
 )
 from stream_detect.state import State
 
-SEEN, TYPICAL, RECORD = range(3)
+SEEN, TYPICAL, RECORD, AWAY = range(4)
 VALUE, CHANGES, REPEATS, LONGEST = range(4)
 FLAT = 32  # repeats of one value, beyond twice the most so far, that make a flat line
 STRIDE = 4  # events that are averaged into one step of a stretch
 RECORD_MEMORY = 4096  # events in which the record distance sinks by 1/e towards the typical one
+ECHO = 1.3  # a long excursion raises the record this much more, so that its adoption sets none
 MARGIN = 0.05  # of the record, to beat it clearly
 SPIKE = 4.0  # deviations; such an event is judged at once, or a later one would take the blame
 BLUR = 0.02  # deviations; a smaller distance is no difference
@@ -53,7 +54,7 @@ class Shape(Detector, frozen=True):
         models.declare(f"{label}.squares", (steps,), np.float32)
         models.declare(f"{label}.sums", (layout.features,), np.float32)
         models.declare(f"{label}.repeats", (layout.features, 4))
-        models.declare(f"{label}.counters", (3,))
+        models.declare(f"{label}.counters", (4,))
 
     def score(self, state: State, events: Events) -> Findings:
         models, label = state.models, self.label
@@ -69,6 +70,7 @@ class Shape(Detector, frozen=True):
             events.values,
             events.points,
             events.learn,
+            events.usual,
             self.length // STRIDE,
             np.empty(self.history // STRIDE, np.float32),
             np.empty(events.points.shape[1], np.float32),
@@ -145,6 +147,7 @@ def _compare(
     values: Floats,
     points: Singles,
     learn: Bools,
+    usual: Bools,
     length: int,
     longer: Singles,
     step: Singles,
@@ -166,7 +169,9 @@ def _compare(
             step[feature] = sums[feature] + _tamed(points[event, feature]) / STRIDE
             if learn[event]:
                 sums[feature] = 0 if complete else step[feature]
-        counter[SEEN] += learn[event]
+        if learn[event]:
+            counter[SEEN] += 1
+            counter[AWAY] = max(counter[AWAY] + (-1 if usual[event] else 1), 0)
         raw[event] = _stuck(all_repeats[model], values[event], learn[event], blame[event])
         if not complete and not spike:
             continue
@@ -196,7 +201,9 @@ def _compare(
                 counter[TYPICAL] += max(rate, sink) * (distance - counter[TYPICAL])
                 counter[RECORD] += (counter[TYPICAL] - counter[RECORD]) * sink
             if learn[event]:
-                counter[RECORD] = max(counter[RECORD], distance)
+                counter[RECORD] = max(
+                    counter[RECORD], distance * (ECHO if counter[AWAY] > 128 else 1)
+                )
         if learn[event] and complete:
             for lag in range(lags):
                 squares[lag] = longer[lag]

@@ -96,8 +96,10 @@ def _guess_step(value: float) -> float:
 
 
 @helper
-def _next_step(step: float, change: float, young: bool) -> float:
+def _next_step(step: float, change: float, young: bool, guessed: bool) -> float:
     """Track the first percentile of changes. Spikes on a flat line must not raise it."""
+    if young and guessed and change < 100 * step:
+        return change
     if change < step:
         return change if young else max(change, step * 0.9)
     return step * 1.001 if change < 32 * step else step
@@ -160,6 +162,8 @@ def _drop_wild_start(row: Floats, value: float) -> None:
 def _learn(row: Floats, value: float, mean: float, deviation: float, returning: bool) -> None:
     count, gap = row[COUNT], abs(value - mean)
     outlier = count >= 2 and gap > OUTLIER * deviation
+    if row[RUN] > 0 and (value > mean) == (row[RUN_MEAN] > mean):
+        outlier = gap > OUTLIER / 2 * deviation  # a run goes on more easily than it begins
     # A feature that wanders out in small steps is followed, unless it gets very far.
     sudden = abs(value - row[LAST]) > deviation or gap > 1.5 * OUTLIER * deviation or returning
     if row[RUN] > 0 or (outlier and sudden):
@@ -186,7 +190,7 @@ def _learn(row: Floats, value: float, mean: float, deviation: float, returning: 
         row[COUNT], row[MEAN], row[VARIANCE] = row[RUN_COUNT], row[RUN_MEAN], row[RUN_VARIANCE]
         row[RUN] = 0
     elif not (sustained or returning or climbing):
-        reach = (CLIP + 8 / count) * deviation if count >= 2 else np.inf
+        reach = (CLIP + 3 / count) * deviation if count >= 2 else np.inf
         _absorb(row, COUNT, min(max(value, mean - reach), mean + reach))
         if count > 8 * MEMORY:
             row[FORMER_DEVIATION] = 0
@@ -239,7 +243,7 @@ def _standardise(
                 points[event, feature] = min(max(point, -LARGEST), LARGEST)
             if learn[event]:
                 if row[COUNT] and value != row[LAST]:
-                    row[STEP] = _next_step(step, abs(value - row[LAST]), young)
+                    row[STEP] = _next_step(step, abs(value - row[LAST]), young, not row[STEP])
                 if row[COUNT] == 2:
                     _drop_wild_start(row, value)
                 _learn(row, value, mean, deviation, returning)
@@ -249,7 +253,7 @@ def _standardise(
                 if value < 0:
                     population[NEGATIVE] = 1
             empty = False
-            settled &= row[RUN] < SUSTAINED or abs(point) <= OUTLIER
+            settled &= row[RUN] < SUSTAINED or abs(point) <= OUTLIER / 2
             coarse |= step >= deviation and abs(point) > 1
             near &= abs(point) < 7
         ages[event] = -1 if empty else key_ages[slot]

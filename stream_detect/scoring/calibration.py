@@ -45,9 +45,7 @@ class Calibration:
         for name, detector in sorted(detectors.items(), key=lambda item: item[1].share > 0):
             count = features if detector.by_feature else 1
             self._voices[name] = slice(len(weights), len(weights) + count)
-            # With few features there are few combinations, and each feature alone says more.
-            weight = max(detector.weight, 1 / count) if detector.by_feature else detector.weight
-            weights += [weight / count] * count
+            weights += [_weight(detector, features)] * count
         sequences = [detector for detector in detectors.values() if detector.share]
         self._points = points = len(weights) - len(sequences)
         self._handicaps = np.log(max(weights[:points], default=1) / np.array(weights[:points]))
@@ -59,6 +57,7 @@ class Calibration:
         state.models.declare("key_histogram", (size(KEY_BINS),), np.float32)
         shared = state.shared
         shared.declare("raw_histograms", (3, points, size(RAW_BINS)), np.float32)
+        shared.declare("kind_totals", (3,))
         shared.declare("final_histograms", (BANDS, size(FINAL_BINS)), np.float32)
         shared.declare("sequence_histograms", (len(sequences), BANDS, size(FINAL_BINS)), np.float32)
         shared.declare("band_debts", (BANDS,))
@@ -77,6 +76,7 @@ class Calibration:
         if self._points:
             rate_points(
                 shared["raw_histograms"][0],
+                shared["kind_totals"][0],
                 state.models["key_histogram"],
                 shared["final_histograms"][0],
                 state.keys["debts"],
@@ -88,7 +88,6 @@ class Calibration:
                 events.models,
                 base.points,
                 base.ages,
-                base.usual,
                 base.stepped,
                 counted,
                 np.empty(self._points),
@@ -126,3 +125,10 @@ class Calibration:
         banded = np.cumsum(shared["final_histograms"][0, :, NEXT_FIT])[bands] > 0
         result: Bools = (fitted == 0) | ~(older | banded)
         return result
+
+
+def _weight(detector: Detector, features: int) -> float:
+    """Of each of its voices. The fewer the features, the less their combinations can add."""
+    if detector.by_feature:
+        return max(detector.weight, 1 / features) / features
+    return detector.weight / (16 if features == 1 and detector.cause == "combination" else 1)

@@ -33,7 +33,8 @@ LOG_RAW = Scale(-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0, 2.0, 2.0)
 PER_KEY = Scale(0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0, 2.0, 2.0)
 FINAL = Scale(0.0, 1 / 8, 2.0**22, 200.0, 1.0, 15.0, 6.0, 2.0)
 SEQUENCE = Scale(0.0, 1 / 8, 2.0**22, 0.0, 3.0, 4.0, 2.0, 0.0)
-IGNORE_AFTER = 2000  # scores; with fewer, the top ones may be all there is of a rare mode
+STEEPEST = 0.375  # surprise per bin; any steeper, and a slight drift would look like a fault
+IGNORE_PER = 600  # scores for each one ignored; with fewer, it may be all there is of a rare mode
 
 AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, 2048)  # keys of one age err alike
 OLDER = 5  # the first band whose keys are judged by their own baseline alone
@@ -47,7 +48,7 @@ ENOUGH = 500  # scores of one kind, before it is no longer rated as the kind bef
 # Faults are not counted, or they would blunt the next alert. A fault is an event beyond what a
 # stream this long should show, or one of a crowd far larger than its p-value allows.
 SUSPECT = 8  # the least surprise of a fault
-FAULTS_AFTER = 200  # scores; with fewer, the tail is too uncertain
+FAULTS_AFTER = 300  # scores; with fewer, the tail is too uncertain
 FAULT_MARGIN = 2.0
 CROWD_MEMORY = 16384  # events
 CROWD_ODDS = 4
@@ -62,8 +63,9 @@ HEAD_START = 16384  # events of a lone series; with more series it ends that muc
 TIMID, LEAST_RECORD, BOLD = 6.0, 8.0, 10.2
 RECORDS, RECORD_GAP = 16, 20
 SEEN, CLAIMED, NEXT_CLAIM = range(3)
+PLAIN = 9.0  # a sequence detector's own estimate from which something is plainly off
 REFIT_AT = 13.0
-QUIET = 5.0  # sequence surprise below this is chance, and would only blur the ranking
+QUIET = 6.5  # sequence surprise below this is chance, and would only blur the ranking
 
 
 def size(bins: int) -> int:
@@ -94,8 +96,8 @@ def _rate(histogram: Singles, scale: Scale, score: float) -> float:
 @helper
 def _tail(counts: Singles, overflow: float, total: float, scale: Scale) -> tuple[int, float]:
     """The tail's first bin, and its surprise per bin."""
-    wanted = max(15.0, np.sqrt(total) / scale.thinness)
-    ignored = scale.ignored if total >= IGNORE_AFTER else 0.0
+    wanted = max(15.0, np.rint(np.sqrt(total) / scale.thinness))
+    ignored = min(scale.ignored, total // IGNORE_PER)
     start, tail, occupied = len(counts), 0.0, 0
     excess = overflow * wanted / max(counts[-1], wanted) if counts[-1] > ignored else 0.0
     while tail < wanted and start > 1:  # the lowest bin is for scores with nothing to say
@@ -108,9 +110,9 @@ def _tail(counts: Singles, overflow: float, total: float, scale: Scale) -> tuple
     doubt = scale.prior_weight / (used + scale.prior_weight)
     own = max(excess / max(used, 1), 0.5) * scale.width
     mean = own + doubt * (scale.prior_excess - own)
-    if scale.prior_events:  # tied scores only seem to have a steep tail, and stages multiply
-        mean = max(mean, 1 / (1.5 if occupied < 4 else 3))
-    return start, min(scale.width / mean, 1.0)
+    if occupied < 3:  # tied scores only seem to have a steep tail
+        mean = max(mean, scale.prior_excess)
+    return start, min(scale.width / mean, STEEPEST)
 
 
 @kernel
@@ -124,7 +126,7 @@ def _fit(histogram: Singles, scale: Scale) -> None:
         counts[index] *= keep
         total += counts[index]
     start, slope = _tail(counts, histogram[OVERFLOW], total, scale)
-    ignored = scale.ignored if total >= IGNORE_AFTER else 0.0
+    ignored = min(scale.ignored, total // IGNORE_PER)
     above, prior, fade, fitted = total, scale.prior_events, np.exp(-scale.width), 0.0
     for edge in range(1, bins + 1):
         above -= counts[edge - 1]
@@ -135,7 +137,8 @@ def _fit(histogram: Singles, scale: Scale) -> None:
             fitted = np.log((total + scale.prior_events) / max(above + prior, 1))
         seen = np.log(total / above) if edge > start and above >= ignored + 0.9 else fitted
         # A cliff would flag every event that shares one value at the top of a bin.
-        curve[edge] = max(curve[edge - 1], min(fitted, seen, curve[edge - 1] + 1))
+        rise = 0.25 if counts[edge - 1] > max(2 * above, 8) else 1.0
+        curve[edge] = max(curve[edge - 1], min(fitted, seen, curve[edge - 1] + rise))
     histogram[TOTAL], histogram[TAIL_SLOPE] = total, slope
     histogram[NEXT_FIT] = total + min(total // 4, 4096)
 
@@ -153,9 +156,9 @@ def _count(histogram: Singles, scale: Scale, score: float) -> None:
 
 
 @helper
-def _best_known(raw_histograms: Array, kind: int) -> int:
+def _best_known(kind_totals: Floats, kind: int) -> int:
     """Where keys of one kind are rare, their few scores may all be faults."""
-    while kind and raw_histograms[kind, 0, TOTAL] < min(raw_histograms[kind - 1, 0, TOTAL], ENOUGH):
+    while kind and kind_totals[kind] < min(kind_totals[kind - 1], ENOUGH):
         kind -= 1
     return kind
 
@@ -172,7 +175,7 @@ def _wildness(point: Singles) -> float:
 def _is_fault(crowds: Floats, surprise: float, known: float, onset: bool) -> bool:
     """`crowds` counts recent episodes by their whole surprise; its first cell is a clock."""
     level, crowd = int(min(surprise, len(crowds) - 1)), 0.0
-    for other in range(level, min(2 * level - SUSPECT + 1, len(crowds))):
+    for other in range(level, min(2 * level - SUSPECT + 3, len(crowds))):
         crowd += crowds[other]
     crowds[level] += onset
     allowed = 1.5 + CROWD_ODDS * CROWD_MEMORY * np.exp(-level)
@@ -194,6 +197,7 @@ def _pass_time(crowds: Floats, debts: Singles, band_debts: Floats, band: int) ->
 @kernel
 def rate_points(
     raw_histograms: Array,
+    kind_totals: Floats,
     key_histograms: Array,
     final_histograms: Array,
     key_debts: Singles,
@@ -205,7 +209,6 @@ def rate_points(
     models: Ints,
     points: Singles,
     ages: Ints,
-    usual: Bools,
     stepped: Bools,
     learn: Bools,
     logs: Floats,
@@ -218,7 +221,7 @@ def rate_points(
         final, debts = final_histograms[band], key_debts[slots[event]]
         kind = YOUNG if band < OLDER else NOISY
         kind += age >= PROVEN_AFTER and debts[WILDNESS] < TAME_SHARE
-        histograms = raw_histograms[_best_known(raw_histograms, kind)]
+        histograms = raw_histograms[_best_known(kind_totals, kind)]
         pooled, heard, known = 0.0, False, 0.0
         for voice in range(len(logs)):
             logs[voice] = np.nan if age < 0 else np.log(voices[voice, event] + 1e-9)
@@ -240,9 +243,9 @@ def rate_points(
         if not learn[event]:
             continue
         _pass_time(crowds, debts, band_debts, band)
-        if surprise > SUSPECT and known >= FAULTS_AFTER and not stepped[event]:
-            spike = usual[event]
-            onset = spike and (debts[LAST_SUSPECT] == 0 or age > debts[LAST_SUSPECT] + 8)
+        if min(surprise, pooled) > SUSPECT and known >= FAULTS_AFTER and not stepped[event]:
+            since = age - debts[LAST_SUSPECT] if debts[LAST_SUSPECT] else np.inf
+            spike, onset = since > 2, since > 8
             debts[LAST_SUSPECT] = age
             if _is_fault(crowds, surprise, known, onset):
                 debt = SPIKE_DEBT if spike else EXCURSION_DEBT
@@ -258,6 +261,7 @@ def rate_points(
         debts[WILDNESS] += (_wildness(points[event]) - debts[WILDNESS]) / min(
             age + 1, WILDNESS_MEMORY
         )
+        kind_totals[kind] += 1
         if heard:
             _count(final, FINAL, adjusted)
             if models[event]:
@@ -268,6 +272,8 @@ def rate_points(
 def _trusted(raw: float, share: float, records: bool, start: Floats, learn: bool) -> float:
     """How much of a sequence detector's own estimate to believe during the head start."""
     claim, most = raw + np.log(share), TIMID
+    if raw < PLAIN:
+        return 0.0
     if records:
         if claim < LEAST_RECORD or start[CLAIMED] >= RECORDS or start[SEEN] < start[NEXT_CLAIM]:
             return 0.0
@@ -311,7 +317,7 @@ def add_sequences(
                 surprise = max(surprise, trusted)
             voices[voice, event] = surprise
             if surprise > QUIET:
-                audible = min(surprise, 2 * (surprise - QUIET))
+                audible = min(surprise, 4 * (surprise - QUIET))
                 loud = np.logaddexp(loud, audible + np.log(shares[voice]))
         start[SEEN] += series * learn[event]
         if rest < 1:

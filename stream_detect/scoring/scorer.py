@@ -10,11 +10,11 @@ from stream_detect.arrays import Bools, Floats, Hashes, Ints
 from stream_detect.detectors.base import SHARED_MODEL, Events, Layout
 from stream_detect.scoring import baseline
 from stream_detect.scoring.calibration import Calibration
+from stream_detect.scoring.histograms import PLAIN
 from stream_detect.scoring.verdicts import Evidence, Verdicts
 from stream_detect.state import State
 
 LN_10 = np.log(10)
-PLAIN_SHIFT = 9.0  # uncalibrated surprise
 OWN_MODEL_AFTER = 64  # events of a key
 FIRST_REVIEW, REVIEW_EVERY = 64, 8192  # events; between them, the gap doubles
 
@@ -89,7 +89,7 @@ class Scorer:
         shifted = np.zeros(len(slots), np.bool_)
         for name, found in findings.items():
             if causes[name] == "level":
-                shifted |= found.raw > PLAIN_SHIFT
+                shifted |= found.raw > PLAIN
         return Verdicts(
             surprise.overall / LN_10,
             {name: own / LN_10 for name, own in surprise.detectors.items()},

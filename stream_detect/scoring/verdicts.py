@@ -52,10 +52,10 @@ class Evidence(NamedTuple):
             if found.expected is not None:
                 centre[chosen] = found.expected[source]
                 gaps = np.abs(points[chosen] - centre[chosen]) * base.present[source]
-                if found.spread is None:
-                    width[chosen] = np.minimum(gaps.max(axis=1, keepdims=True) / (2 * RANGE), 1)
-                else:
+                if found.spread is not None:
                     width[chosen] = found.spread[source]
+                elif cause == "combination":  # near the expected point, and short of this one
+                    width[chosen] = np.minimum(gaps.max(axis=1, keepdims=True) / (2 * RANGE), 1)
                 blame[chosen, :features] = gaps / np.maximum(width[chosen], 1e-9)
             if found.blame is not None:
                 blame[chosen] = 0

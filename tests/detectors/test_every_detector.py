@@ -14,7 +14,7 @@ from tests.detectors.harness import Rig, blobs, events_of, findings
 REQUIRED = {
     "river": {
         "model": "HalfSpaceTrees",
-        "parameters": {"n_trees": 5, "height": 6, "window_size": 60},
+        "parameters": {"n_trees": 10, "height": 6, "window_size": 60},
     }
 }
 COUNT, FEATURES, CATEGORIES = 1200, 3, 2

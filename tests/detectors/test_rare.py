@@ -18,7 +18,7 @@ def verdicts(categories, slots=None):
 @pytest.mark.parametrize("values", [1, 3, 20])
 def test_a_new_value_alerts_after_a_steady_history_and_more_so_after_a_longer_one(values):
     history = np.random.default_rng(0).integers(1, values + 1, 20_000)
-    short, long = (verdicts([*history[:count], NEW]).scores for count in (2000, 20_000))
+    short, long = (verdicts([*history[:count], NEW]).scores for count in (4000, 20_000))
     assert np.nanmax(long[:-1]) < 4 < short[-1] < long[-1]
 
 

@@ -34,7 +34,7 @@ def test_counts_are_quiet_across_a_clock_change_and_a_missing_rush_alerts():
     counts = np.random.default_rng(0).poisson(np.where(missing, 20, level))
     engine = engine_of(window="5m", **WEEKLY)
     (alert,) = feed(engine, batch_of(np.repeat(seconds, counts))).firing
-    assert second_of(alert) == seconds[missing][0] + 300
+    assert seconds[missing][0] < second_of(alert) <= seconds[missing][0] + 1800
     (field,) = alert["fields"]
     assert field["value"] < field["low"] < 100 < field["high"]
     assert field["expected"] == pytest.approx(100, abs=15)

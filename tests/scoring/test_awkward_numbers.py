@@ -51,7 +51,7 @@ def test_a_huge_spike_hides_no_later_fault(row):
     for seed in range(10):
         values = near(10, 1500, seed)
         values[row], values[-1] = 1e12, 25
-        assert 1499 in firing(scan(values)), f"seed {seed}"
+        assert scan(values).scores[-1] > FLAGGED, f"seed {seed}"
 
 
 def test_the_order_of_fields_and_extra_fields_change_nothing(tmp_path):

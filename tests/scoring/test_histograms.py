@@ -25,16 +25,19 @@ def fitted(scores, scale):
 
 def slow_fit(scores, scale):
     """-ln of the share of scores above each edge, and an exponential through the top ones."""
-    *_, prior_events, prior_excess, prior_weight, thinness = scale
+    *_, prior_events, prior_excess, prior_weight, thinness, ignored = scale
+    ignored = int(min(ignored, len(scores) // 600))
     top = np.sort(scores)[-round(max(15, np.sqrt(len(scores)) / thinness)) :]
     start = np.floor(top[0] / WIDTH) * WIDTH
-    slope = (len(top) + prior_weight) / ((top - start).sum() + prior_weight * prior_excess)
+    excess = (np.minimum(top, top[-1 - ignored]) - start).sum()
+    slope = (len(top) - ignored + prior_weight) / (excess + prior_weight * prior_excess)
     body = np.minimum(EDGES, start)
     above = (scores >= body[:, None]).sum(axis=1) + prior_events * np.exp(-body)
     curve = np.log((len(scores) + prior_events) / above) + slope * (EDGES - body)
     # No edge is called rarer than it has been seen to be.
     beyond = (scores >= EDGES[:, None]).sum(axis=1)
-    seen = np.where((start < EDGES) & (beyond > 0), np.log(len(scores) / beyond.clip(1)), np.inf)
+    binding = (start < EDGES) & (beyond > ignored)
+    seen = np.where(binding, np.log(len(scores) / beyond.clip(1)), np.inf)
     curve = np.maximum.accumulate(np.minimum(curve, seen))
     # Nor is any more than one above the edge before it.
     places = np.arange(BINS + 1)

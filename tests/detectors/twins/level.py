@@ -3,7 +3,7 @@
 import numpy as np
 
 VARIANTS = [{"length": 8}, {"length": 100}]
-CLIP, SHIFTED, ADOPT_AFTER = 4, 2.5, 400
+CLIP, SHIFTED, UNSURE, ADOPT_AFTER = 4, 2, 512, 400
 
 
 def shifts(column, learn, length):
@@ -21,7 +21,7 @@ def shifts(column, learn, length):
             result[row] = agreed**2 / variance / np.sqrt(variance / steady)
         if not learn[row]:
             continue
-        if result[row] > SHIFTED**2:
+        if result[row] > SHIFTED**2 * (1 + UNSURE / (count + 1)):
             run += 1
         else:
             run = max(run - 0.25, 0)

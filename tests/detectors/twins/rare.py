@@ -31,6 +31,7 @@ def field_scores(events, values):
         is_new = value not in own
         likely = chance(own, value, (repeats + 1) / (novel + 1) / 2)
         likely *= chance(population, value, 0.5) if is_new else 1
+        likely *= 1 - own.total() * (5**0.5 - 1) / 2 % 1 / 2
         raw[row] = min(4 * likely, 1) ** (-1 / 8)
         if events.learn[row]:
             if own and events.models[row] == 0:

@@ -31,9 +31,10 @@ def scores(events, length=64, history=512):
     raw = np.max([flat_lines(column, events.learn) for column in events.values.T], axis=0)
     points = np.nan_to_num(events.values)
     tamed = points / np.sqrt(1 + np.abs(points) / 2)
-    steps, pending, typical, record = [], [], 0, 0
+    steps, pending, typical, record, away = [], [], 0, 0, 0
     for row, learn in enumerate(events.learn):
         step, complete = sum([*pending, tamed[row]]) / STRIDE, len(pending) == STRIDE - 1
+        away = max(away + (-1 if events.usual[row] else 1), 0) if learn else away
         farthest = min(len(steps) - 2 * length, history)
         if farthest > length and (complete or np.abs(points[row]).max() > SPIKE):
             series, ready = np.array([*steps, step]), farthest >= history / 2
@@ -48,7 +49,7 @@ def scores(events, length=64, history=512):
                 typical += max(1 / (len(steps) - 3 * length), SINK, sink) * (least - typical)
                 record += sink * (typical - record)
             if learn:
-                record = max(record, least)
+                record = max(record, least * (1.3 if away > 128 else 1))
         if learn:
             steps, pending = ([*steps, step], []) if complete else (steps, [*pending, tamed[row]])
     return raw

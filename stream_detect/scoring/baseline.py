@@ -255,7 +255,7 @@ def _standardise(
             empty = False
             settled &= row[RUN] < SUSTAINED or abs(point) <= OUTLIER / 2
             coarse |= step >= deviation and abs(point) > 1
-            near &= abs(point) < 7
+            near &= abs(point) < 7 or (step >= deviation and abs(value - centre) < 8 * step)
         ages[event] = -1 if empty else key_ages[slot]
         usual[event], stepped[event] = settled, coarse and near
         key_ages[slot] += learn[event] and not empty

@@ -10,9 +10,10 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.harness import Traffic, Worker
@@ -71,9 +72,19 @@ def tenfold(bench, setting, **small):
     )
 
 
+def broker_seconds():
+    """The CPU time of this machine's Kafka brokers, on Linux."""
+    ticks = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if b"kafka.Kafka" in (process / "cmdline").read_bytes():
+                ticks += sum(map(int, (process / "stat").read_text().split()[13:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def two_workers(bench):
     """By the wall clock. An open transaction hides the events until the workers have joined."""
-    traffic, results = bench.scaled(Traffic(events=3_000_000, partitions=8)), []
+    traffic, results = bench.scaled(Traffic(events=8_000_000, partitions=8)), []
     for count in (1, 2):
         source = Pipeline(bench.brokers, bench.folder, partitions=traffic.partitions)
         with bench.pipeline(traffic, ENSEMBLE, source.topic) as pipe, ExitStack() as stack:
@@ -86,16 +97,18 @@ def two_workers(bench):
                 return sum(worker.metrics()[name] for worker in workers)
 
             before, started = total("process_cpu_seconds_total"), time.monotonic()
+            broker_before = broker_seconds()
             producer.commit_transaction()
             wait_until(lambda: time.sleep(0.1) or total("records_total") == traffic.events, 600)
             seconds = time.monotonic() - started
             cores = (total("process_cpu_seconds_total") - before) / seconds
+            broker_cores = (broker_seconds() - broker_before) / seconds
         source.delete(source.topic)
-        results.append((traffic.events / seconds, cores))
-    (one, one_cores), (two, two_cores) = results
+        results.append((traffic.events / seconds, cores, broker_cores))
+    (one, one_cores, _), (two, two_cores, broker_cores) = results
     return (
         f"per wall second: one {one:,.0f} on {one_cores:.2f} cores; "
-        f"two {two:,.0f} on {two_cores:.2f} cores ({two / one:.2f}x)"
+        f"two {two:,.0f} on {two_cores:.2f} cores ({two / one:.2f}x), broker {broker_cores:.2f}"
     )
 
 

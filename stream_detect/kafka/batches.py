@@ -10,6 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaConnectionError
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.protocol.frame import KafkaBytes
 
 from stream_detect.kafka.split import Fetched, split
 
@@ -66,5 +67,12 @@ def _receive(transport: Any) -> tuple[bytes, Exception | None]:
     return (b"".join(parts), None) if parts else (b"", failure)
 
 
+def _write(frame: Any, data: bytes) -> None:
+    """As kafka-python's, less the extra copy that assigning to a bytearray's slice makes."""
+    start, frame._idx = frame._idx, frame._idx + len(data)
+    memoryview(frame)[start : frame._idx] = data
+
+
+setattr(KafkaBytes, "write", _write)  # noqa: B010
 for _transport in (KafkaTCPTransport, KafkaSSLTransport):
     setattr(_transport, "_sock_recv", _receive)  # noqa: B010

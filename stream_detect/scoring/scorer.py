@@ -93,8 +93,6 @@ class Scorer:
         return Verdicts(
             surprise.overall / LN_10,
             {name: own / LN_10 for name, own in surprise.detectors.items()},
-            base.expected,
-            base.spread,
             shifted,
             [Evidence(base, self._layout.categories, findings, causes, surprise.features)],
         )

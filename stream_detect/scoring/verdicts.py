@@ -1,6 +1,7 @@
 """Scores, and the reasons behind the few that become alerts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -75,10 +76,17 @@ class Verdicts:
 
     scores: Floats  # -log10 p; NaN while warming up, or with nothing to score
     detectors: dict[str, Floats]  # the same for each detector alone
-    expected: Floats  # [event, feature]: the key's baseline
-    spread: Floats
     shifted: Bools  # the key's level is plainly off, whether or not this event stands out
     evidence: list[Evidence]
+
+    @cached_property
+    def expected(self) -> Floats:
+        """[event, feature]: the key's baseline. Joined on demand, as few callers want it."""
+        return _joined([each.base.expected for each in self.evidence])
+
+    @cached_property
+    def spread(self) -> Floats:
+        return _joined([each.base.spread for each in self.evidence])
 
     @staticmethod
     def join(pieces: "list[Verdicts]") -> "Verdicts":
@@ -90,8 +98,6 @@ class Verdicts:
                 name: np.concatenate([piece.detectors[name] for piece in pieces])
                 for name in pieces[0].detectors
             },
-            np.concatenate([piece.expected for piece in pieces]),
-            np.concatenate([piece.spread for piece in pieces]),
             np.concatenate([piece.shifted for piece in pieces]),
             [evidence for piece in pieces for evidence in piece.evidence],
         )
@@ -112,3 +118,7 @@ class Verdicts:
             np.concatenate(column)[order] for column in zip(*parts, strict=True)
         )
         return Explanation(expected, low, high, blame, cause.tolist())
+
+
+def _joined(pieces: list[Floats]) -> Floats:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

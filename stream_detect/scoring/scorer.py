@@ -33,7 +33,7 @@ class Scorer:
         self._state = state
         self._layout = layout = Layout(features, categories, secret)
         self._detectors = registry.build(detectors or registry.default_ensemble(layout), layout)
-        self.names = list(self._detectors)
+        self._causes = {name: detector.cause for name, detector in self._detectors.items()}
         state.keys.declare("model", (), np.int32)
         state.models.declare("taken", (), np.bool_)
         state.shared.declare("scored", (), np.int64)
@@ -85,16 +85,15 @@ class Scorer:
         )
         findings = {name: each.score(state, events) for name, each in self._detectors.items()}
         surprise = self._calibration.surprise(findings, events, base)
-        causes = {name: detector.cause for name, detector in self._detectors.items()}
         shifted = np.zeros(len(slots), np.bool_)
         for name, found in findings.items():
-            if causes[name] == "level":
+            if self._causes[name] == "level":
                 shifted |= found.raw > PLAIN
         return Verdicts(
             surprise.overall / LN_10,
             {name: own / LN_10 for name, own in surprise.detectors.items()},
             shifted,
-            [Evidence(base, self._layout.categories, findings, causes, surprise.features)],
+            [Evidence(base, self._layout.categories, findings, self._causes, surprise.features)],
         )
 
     def _promote(self) -> None:

@@ -8,13 +8,15 @@ from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
-from kafka.errors import KafkaConnectionError
+from kafka.errors import InvalidReceiveError, KafkaConnectionError
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.protocol.frame import KafkaBytes
+from kafka.protocol.parser import KafkaProtocol
+from kafka.protocol.schemas.fields.codecs import Int32
 
 from stream_detect.kafka.split import Fetched, split
 
-RECEIVE_BYTES = 1 << 18
+SIZE_BYTES = 4
 PARTITIONS_PER_POLL = 16  # bounds the memory that one poll decompresses
 
 
@@ -53,26 +55,50 @@ class _WholeFetch(Fetcher.PartitionRecords):
         return [fetched] if fetched.next_offset > self.fetch_offset else []
 
 
-def _receive(transport: Any) -> tuple[bytes, Exception | None]:
-    """kafka-python's own loop reads 4 KiB at a time, which costs more than all our decoding."""
-    parts, failure = [], KafkaConnectionError("socket disconnected")
+class _Frame(KafkaBytes):
+    """A response or its size, read from the socket into place, and decoded without a copy."""
+
+    filled = 0
+
+    def read(self, nbytes: int | None = None) -> Any:
+        if nbytes is None:
+            return memoryview(self)[self._idx :]
+        return super().read(nbytes)  # type: ignore[no-untyped-call]
+
+
+def _receive(transport: Any) -> tuple[list[_Frame], Exception | None]:
+    """The responses that are complete. kafka-python's own loop reads 4 KiB at a time, and then
+    copies each byte five times, which costs more than all our decoding.
+    """
+    frames: list[_Frame] = []
+    arriving = vars(transport).setdefault("arriving", [_Frame(SIZE_BYTES)])  # size, then body
+    failure: Exception = KafkaConnectionError("socket disconnected")
     try:
-        while part := transport._sock.recv(RECEIVE_BYTES):
-            parts.append(part)
+        while count := transport._sock.recv_into(memoryview(arriving[-1])[arriving[-1].filled :]):
+            arriving[-1].filled += count
+            if arriving[-1].filled < len(arriving[-1]):
+                continue
+            if len(arriving) == 1:
+                size = Int32.decode(arriving[0])
+                transport._protocol.parser._validate_frame_size(size)
+                arriving.append(_Frame(size))
+            else:
+                frames.append(arriving.pop())
+                arriving[0] = _Frame(SIZE_BYTES)
     except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        return b"".join(parts), None
+        return frames, None
+    except InvalidReceiveError as error:
+        return [], error
     except OSError as error:
         failure = KafkaConnectionError(error)
     # A broker's last words say why it hung up. The next read finds the connection closed again.
-    return (b"".join(parts), None) if parts else (b"", failure)
+    return frames, None if frames else failure
 
 
-def _write(frame: Any, data: bytes) -> None:
-    """As kafka-python's, less the extra copy that assigning to a bytearray's slice makes."""
-    start, frame._idx = frame._idx, frame._idx + len(data)
-    memoryview(frame)[start : frame._idx] = data
+def _decode(parser: Any, frames: list[_Frame]) -> list[Any]:
+    return [parser._process_response(frame) for frame in frames]
 
 
-setattr(KafkaBytes, "write", _write)  # noqa: B010
+setattr(KafkaProtocol, "receive_bytes", _decode)  # noqa: B010
 for _transport in (KafkaTCPTransport, KafkaSSLTransport):
     setattr(_transport, "_sock_recv", _receive)  # noqa: B010

@@ -61,9 +61,8 @@ class _Frame(KafkaBytes):
     filled = 0
 
     def read(self, nbytes: int | None = None) -> Any:
-        if nbytes is None:
-            return memoryview(self)[self._idx :]
-        return super().read(nbytes)  # type: ignore[no-untyped-call]
+        rest = memoryview(self)[self.tell() :]  # type: ignore[no-untyped-call]
+        return rest if nbytes is None else KafkaBytes.read(self, nbytes)
 
 
 def _receive(transport: Any) -> tuple[list[_Frame], Exception | None]:

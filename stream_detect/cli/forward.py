@@ -2,6 +2,7 @@
 
 import logging
 import os
+from typing import get_args
 
 import click
 
@@ -10,7 +11,7 @@ from stream_detect.cli.stopping import stop_on_signal
 from stream_detect.config import units
 from stream_detect.errors import UserError
 from stream_detect.forward.endpoint import Endpoint
-from stream_detect.forward.forwarder import Forwarder, default_group
+from stream_detect.forward.forwarder import Forwarder, Start, default_group
 from stream_detect.forward.receivers import Alertmanager, Receiver, Webhook
 from stream_detect.forward.topic import AlertTopic
 
@@ -43,10 +44,9 @@ log = logging.getLogger(__name__)
 )
 @click.option(
     "--start",
-    type=click.Choice(["earliest", "latest"]),
-    default="earliest",
-    show_default=True,
-    help="Where to begin, the first time.",
+    type=click.Choice(get_args(Start)),
+    help="Where to begin, the first time. Default: earliest for a webhook; for Alertmanager, "
+    "recent, which is an hour ago.",
 )
 @click.option("--group", help="The consumer group that keeps progress. Default: one for each URL.")
 @click.option(
@@ -58,7 +58,7 @@ def command(
     alertmanager: tuple[str, ...],
     webhook: str | None,
     hold: str,
-    start: str,
+    start: Start | None,
     group: str | None,
     skip_refused: bool,
     until_end: bool,
@@ -83,5 +83,6 @@ def command(
         origins = ", ".join(endpoint.origin for endpoint in receiver.endpoints)
         log.info("Forwarding %s to %s, as the group %s", topic.name, origins, group)
         forwarder = Forwarder(topic, receiver, skip_refused)
-        forwarder.run(from_latest=start == "latest", until_end=until_end)
+        # Alertmanager would page someone for each of the topic's old incidents.
+        forwarder.run(start or ("earliest" if webhook else "recent"), until_end)
     log.info("Delivered %d alerts", forwarder.delivered)

@@ -9,7 +9,7 @@ from stream_detect import config as configuration
 from stream_detect.cli.output import AlertPrinter
 from stream_detect.cli.stopping import stop_on_signal
 from stream_detect.errors import UserError
-from stream_detect.forward.tail import follow, history
+from stream_detect.forward.tail import everything, follow, newest
 from stream_detect.forward.topic import AlertTopic
 from stream_detect.wording import suggestion
 
@@ -43,13 +43,13 @@ def command(
         raise UserError(f"there is no monitor {monitor!r}. {suggestion(monitor, names)}")
 
     def wanted(alert: dict[str, Any]) -> bool:
-        return monitor in (None, alert["monitor"]) and key in (None, alert.get("key"))
+        return monitor in (None, alert["monitor"]) and key in (None, alert["key"])
 
     printer = AlertPrinter()
     with AlertTopic(config, stop_on_signal()) as topic:
         if not topic.open(wait=not until_end):
             return
-        earlier = history(topic, None if from_start else last, wanted)
+        earlier = everything(topic, wanted) if from_start else newest(topic, last, wanted)
         while some := list(islice(earlier, 500)):
             printer.print(some)
         if not until_end:

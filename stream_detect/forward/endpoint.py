@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import ssl
 import urllib.error
 import urllib.request
 from collections.abc import Mapping
@@ -40,26 +41,27 @@ class Endpoint:
         except ValueError:
             usable = False
         if not usable or not _plain(url) or " " in url:
-            raise UserError("a URL must look like https://HOST:PORT/PATH, with no spaces")
+            raise UserError("a URL must look like http[s]://HOST:PORT/PATH, with no spaces")
         host = parts.netloc.rpartition("@")[2]
         if path and not parts.path.endswith(path):
             parts = parts._replace(path=parts.path.rstrip("/") + path)
         # Paths and queries of webhooks are often secrets, so messages show only the origin.
         self.origin = f"{parts.scheme}://{host}"
-        self.identity = self.origin + parts.path
-        self._url = parts._replace(netloc=host).geturl()
+        self.url = parts._replace(netloc=host, fragment="").geturl()
         if parts.username is not None:
             login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
             authorization = "Basic " + base64.b64encode(login.encode()).decode()
         if authorization and not _plain(authorization):
             raise UserError("the authorization must be one line of ASCII")
         self._headers = {"Authorization": authorization} if authorization else {}
-        self._opener = urllib.request.build_opener(NoRedirects)
+        # Left to itself, urllib would load the system's certificates again for every request.
+        https = urllib.request.HTTPSHandler(context=ssl.create_default_context())
+        self._opener = urllib.request.build_opener(NoRedirects, https)
 
     def post(self, body: object, headers: Mapping[str, str] | None = None) -> None:
         fixed = {"Content-Type": "application/json", "User-Agent": "stream-detect"}
         request = urllib.request.Request(
-            self._url, msgspec.json.encode(body), {**fixed, **(headers or {}), **self._headers}
+            self.url, msgspec.json.encode(body), {**fixed, **(headers or {}), **self._headers}
         )
         try:
             self._opener.open(request, timeout=TIMEOUT_SECONDS).close()
@@ -67,15 +69,17 @@ class Endpoint:
             error.close()
             raise self._failure(error.code) from None
         except (OSError, http.client.HTTPException) as error:
-            raise Unavailable(f"{self.origin}: {getattr(error, 'reason', error)}") from None
+            cause = getattr(error, "reason", error)
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                cause = f"{cause.verify_message}; SSL_CERT_FILE can name an authority to trust"
+            raise Unavailable(f"{self.origin}: {cause}") from None
 
     def _failure(self, status: int) -> Exception:
         answer = f"{self.origin} answered {status} {http.client.responses.get(status, '')}".strip()
         if status >= 500 or status in WORTH_RETRYING:
             return Unavailable(answer)
-        if status in ABOUT_THE_BODY:
-            return Refused(f"{answer}. Nothing is lost; --skip-refused passes over such alerts.")
-        return UserError(f"{answer}. Check the URL and the credentials; nothing is lost.")
+        kind = Refused if status in ABOUT_THE_BODY else UserError
+        return kind(f"{answer}. Check the URL and the credentials; nothing is lost.")
 
 
 def _plain(text: str) -> bool:

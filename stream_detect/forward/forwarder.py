@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
@@ -24,6 +25,9 @@ KEEP_ALIVE_SECONDS = 30.0
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 30.0
 COMMIT_TIMEOUT_MS = 10_000
+RECENT_SECONDS = 3600
+
+Start = Literal["earliest", "recent", "latest"]
 
 
 class Stopped(Exception):
@@ -32,23 +36,23 @@ class Stopped(Exception):
 
 def default_group(name: str, receiver: Receiver) -> str:
     """A group for each destination, so that two forwarders never share their progress."""
-    identities = " ".join(sorted(endpoint.identity for endpoint in receiver.endpoints))
-    return f"{name}.forward-{hashlib.sha256(identities.encode()).hexdigest()[:8]}"
+    urls = " ".join(sorted(endpoint.url for endpoint in receiver.endpoints))
+    return f"{name}.forward-{hashlib.sha256(urls.encode()).hexdigest()[:8]}"
 
 
 class Forwarder:
-    def __init__(self, topic: AlertTopic, receiver: Receiver, skip_refused: bool = False) -> None:
+    def __init__(self, topic: AlertTopic, receiver: Receiver, skip_refused: bool) -> None:
         self._topic = topic
         self._receiver = receiver
         self._skip_refused = skip_refused
         self._next: dict[TopicPartition, int] = {}  # the first offset not yet delivered
         self.delivered = 0
 
-    def run(self, from_latest: bool = False, until_end: bool = False) -> None:
+    def run(self, start: Start, until_end: bool) -> None:
         topic = self._topic
         if not topic.open(wait=not until_end):
             return
-        self._resume(from_latest)
+        self._resume(start)
         if topic.stop.is_set():  # what is remembered may be incomplete, so commit nothing
             return
         try:
@@ -58,13 +62,17 @@ class Forwarder:
         finally:
             self._commit()
 
-    def _resume(self, from_latest: bool) -> None:
-        consumer, ends = self._topic.consumer, self._topic.ends()
-        rewind = {}
-        for partition, first in consumer.beginning_offsets(self._topic.partitions).items():
-            saved = consumer.committed(partition, metadata=True)
-            if not isinstance(saved, OffsetAndMetadata) or saved.offset is None:
-                offset = oldest = ends[partition] if from_latest else first
+    def _resume(self, start: Start) -> None:
+        topic, rewind = self._topic, {}
+        firsts, ends, progress = topic.beginnings(), topic.ends(), topic.progress()
+        if progress or start == "earliest":  # a partition added since has to be read in full
+            starts = firsts
+        else:
+            starts = ends if start == "latest" else topic.since(time.time() - RECENT_SECONDS)
+        for partition, first in firsts.items():
+            saved = progress.get(partition)
+            if saved is None or saved.offset is None:
+                offset, oldest = starts[partition], first  # an earlier incident may be open
             elif first <= saved.offset <= ends[partition]:
                 offset = saved.offset
                 oldest = int(saved.metadata) if saved.metadata.isdecimal() else offset
@@ -77,8 +85,8 @@ class Forwarder:
                     saved.offset,
                 )
             self._next[partition], rewind[partition] = offset, max(first, oldest)
-        self._topic.seek(rewind)
-        for entry in self._topic.read_up_to(self._next):
+        topic.seek(rewind)
+        for entry in topic.read_up_to(self._next):
             self._receiver.remember(entry)
 
     def _forward(self, ends: dict[TopicPartition, int] | None) -> None:
@@ -102,9 +110,9 @@ class Forwarder:
     def _deliver(self, entries: list[Entry]) -> None:
         try:
             self._retrying(partial(self._receiver.send, entries))
-        except Refused:
+        except Refused as refusal:
             if not self._skip_refused:
-                raise
+                raise UserError(f"{refusal} --skip-refused passes over such alerts.") from None
             if len(entries) > 1:
                 for entry in entries:
                     self._deliver([entry])

@@ -17,7 +17,7 @@ from stream_detect.forward.topic import Entry
 
 log = logging.getLogger(__name__)
 
-# An incident whose monitor was reset or removed never resolves. This is Kafka's usual retention.
+# An incident whose monitor was removed never resolves. This is Kafka's usual retention.
 LONGEST_INCIDENT_SECONDS = 7 * 86400
 # CloudEvents over HTTP percent-encodes all but these.
 HEADER_SAFE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in '"%')
@@ -111,7 +111,8 @@ class Alertmanager(Receiver):
             if now - incident.firing.written_at < LONGEST_INCIDENT_SECONDS
         }
         posts = [self._postable(each.firing.alert, now, None) for each in self._open.values()]
-        for start in range(0, len(posts), self.batch_size):
+        # An empty list is posted too, so that a wrong URL shows before there is an incident.
+        for start in range(0, len(posts) or 1, self.batch_size):
             self._post(posts[start : start + self.batch_size])
 
     def oldest_open(self) -> dict[TopicPartition, int]:

@@ -3,33 +3,46 @@
 import heapq
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
+from operator import attrgetter
+
+from kafka import TopicPartition
 
 from stream_detect.engine.output import Alert
-from stream_detect.forward.topic import AlertTopic
+from stream_detect.forward.topic import AlertTopic, Entry
 
-LOOK_BACK_OFFSETS = 1000  # in each partition, for the last few alerts
+FIRST_STRETCH = 1000  # offsets
 DISCOVER_SECONDS = 30
 
-
-def history(
-    topic: AlertTopic, last: int | None, wanted: Callable[[Alert], bool]
-) -> Iterator[Alert]:
-    """The last few alerts in the order they were written, or all of them as they are read."""
-    ends = topic.ends()
-    starts = dict(topic.consumer.beginning_offsets(topic.partitions))
-    if last is not None:
-        # Transaction markers take up offsets too, at most one for each alert.
-        reach = max(LOOK_BACK_OFFSETS, 2 * last) if last else 0
-        starts = {part: max(start, ends[part] - reach) for part, start in starts.items()}
-    topic.seek(starts)
-    entries = (entry for entry in topic.read_up_to(ends) if wanted(entry.alert))
-    if last is None:
-        return (entry.alert for entry in entries)
-    newest = heapq.nlargest(last, entries, key=lambda entry: (entry.written_at, entry.offset))
-    return (entry.alert for entry in reversed(newest))
+Wanted = Callable[[Alert], bool]
 
 
-def follow(topic: AlertTopic, wanted: Callable[[Alert], bool]) -> Iterator[list[Alert]]:
+def everything(topic: AlertTopic, wanted: Wanted) -> Iterator[Alert]:
+    topic.seek(topic.beginnings())
+    return (entry.alert for entry in topic.read_up_to(topic.ends()) if wanted(entry.alert))
+
+
+def newest(topic: AlertTopic, count: int, wanted: Wanted) -> Iterator[Alert]:
+    """Reads each partition backwards, in ever longer stretches, until it has given enough."""
+    firsts, ends = topic.beginnings(), topic.ends()
+    found: dict[TopicPartition, list[Entry]] = {part: [] for part in ends}
+    unread, stretch = ends, FIRST_STRETCH  # all below `unread` is still to be read
+    while not topic.stop.is_set():
+        short = [part for part in ends if len(found[part]) < count and unread[part] > firsts[part]]
+        if not short:
+            break
+        starts = unread | {part: max(firsts[part], unread[part] - stretch) for part in short}
+        topic.seek(starts)
+        for entry in topic.read_up_to(unread):
+            if wanted(entry.alert):
+                found[entry.partition].append(entry)
+        unread, stretch = starts, 2 * stretch
+    topic.seek(ends)
+    entries = heapq.nlargest(count, chain(*found.values()), attrgetter("written_at", "offset"))
+    return (entry.alert for entry in reversed(entries))
+
+
+def follow(topic: AlertTopic, wanted: Wanted) -> Iterator[list[Alert]]:
     discovered_at = time.monotonic()
     while not topic.stop.is_set():
         yield [entry.alert for entry in topic.poll() if wanted(entry.alert)]

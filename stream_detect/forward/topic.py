@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
 from stream_detect.config import Config
@@ -51,9 +51,7 @@ class AlertTopic:
         self.name = settings.alert_topic
         self.stop = stop
         self.consumer: KafkaConsumer = clients.consumer(
-            settings,
-            group_id=group,
-            auto_offset_reset="earliest",
+            settings, group_id=group, auto_offset_reset="earliest"
         )
         self.partitions: list[TopicPartition] = []
 
@@ -86,6 +84,20 @@ class AlertTopic:
 
     def positions(self) -> dict[TopicPartition, int]:
         return {part: self.consumer.position(part) or 0 for part in self.partitions}
+
+    def beginnings(self) -> dict[TopicPartition, int]:
+        return dict(self.consumer.beginning_offsets(self.partitions))
+
+    def since(self, seconds: float) -> dict[TopicPartition, int]:
+        """The offsets of the first alerts written since this time."""
+        ends = self.ends()
+        found = self.consumer.offsets_for_times(dict.fromkeys(ends, int(1000 * seconds)))
+        return ends | {part: min(at.offset, ends[part]) for part, at in found.items() if at}
+
+    def progress(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        """What the group has committed."""
+        saved = {part: self.consumer.committed(part, metadata=True) for part in self.partitions}
+        return {part: each for part, each in saved.items() if isinstance(each, OffsetAndMetadata)}
 
     def ends(self) -> dict[TopicPartition, int]:
         return dict(self.consumer.end_offsets(self.partitions))

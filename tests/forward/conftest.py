@@ -1,11 +1,14 @@
 import json
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+
+from tests.servers import eventually
 
 
 class AlertTopic:
@@ -28,10 +31,17 @@ class AlertTopic:
         admin.create_topics([NewTopic(self.name, 2)])[self.name].result()
         return self
 
-    def write(self, *alerts, partition=0):
+    def grow(self):
+        admin = AdminClient({"bootstrap.servers": self.brokers})
+        admin.create_partitions([NewPartitions(self.name, 3)])[self.name].result()
+        self._producer = Producer({"bootstrap.servers": self.brokers})
+        eventually(lambda: 2 in admin.list_topics(self.name).topics[self.name].partitions)
+
+    def write(self, *alerts, partition=0, seconds_ago=0):
+        timestamp = int(1000 * (time.time() - seconds_ago))
         for alert in alerts:
             value = json.dumps(alert) if isinstance(alert, dict) else alert
-            self._producer.produce(self.name, value, partition=partition)
+            self._producer.produce(self.name, value, partition=partition, timestamp=timestamp)
         assert self._producer.flush(30) == 0
 
 

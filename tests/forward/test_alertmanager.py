@@ -1,8 +1,11 @@
 import sys
+from datetime import datetime, timedelta
 
 from tests import servers
 from tests.forward.commands import alert, invoke
 from tests.servers import eventually
+
+DEFAULT_GROUP_INTERVAL = timedelta(minutes=5)
 
 
 def active(url):
@@ -58,3 +61,23 @@ def test_an_incident_shorter_than_the_group_wait_still_notifies(topic, hook, tmp
     assert notified["status"] == "firing"
     assert notified["annotations"]["summary"] == "brief is firing"
     assert notified["annotations"]["resolution"] == "brief is resolved"
+
+
+def test_a_new_alertmanager_hears_of_open_and_recent_incidents_only(topic, tmp_path):
+    over = [alert("over"), alert("over", "resolved"), alert("single", id="single")]
+    topic.write(alert("open"), *over, seconds_ago=7200)
+    topic.write(alert("brief"), alert("brief", "resolved"))
+    with servers.alertmanager(tmp_path) as url:
+        assert invoke("forward", topic, "--alertmanager", url).exit_code == 0
+        held = active(url)
+    assert held.keys() == {"open", "brief"}
+    start, end = (datetime.fromisoformat(held["brief"][name]) for name in ("startsAt", "endsAt"))
+    assert end - start > DEFAULT_GROUP_INTERVAL
+
+
+def test_a_wrong_url_is_found_before_there_is_an_alert(topic, hook):
+    hook.answers += [404, 400]  # the second is an HTTPS server's answer to plain HTTP
+    for status in ("404", "400"):
+        result = invoke("forward", topic, "--alertmanager", hook.url)
+        assert f"answered {status}" in result.output
+        assert "--skip-refused" not in result.output

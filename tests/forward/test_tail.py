@@ -40,3 +40,9 @@ def test_the_consumer_in_the_manual_works(topic):
     topic.write(alert("a"))
     with running(sys.executable, "-u", "-c", code, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline() == "2027-01-02T09:30:00.120Z host-a a is firing\n"
+
+
+def test_a_keys_last_alerts_are_found_however_many_came_since(topic):
+    topic.write(alert("quiet"), *[alert("noisy")] * 1500)
+    assert printed(invoke("tail", topic, "--key", "host-quiet")) == [alert("quiet")]
+    assert printed(invoke("tail", topic, "-n", "0")) == []

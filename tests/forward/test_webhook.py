@@ -1,4 +1,5 @@
 import json
+import ssl
 import subprocess
 import sys
 
@@ -6,9 +7,9 @@ import pytest
 from confluent_kafka import Producer
 
 from stream_detect.errors import UserError
-from stream_detect.forward.endpoint import Endpoint
+from stream_detect.forward.endpoint import Endpoint, Unavailable
 from tests.forward.commands import alert, invoke
-from tests.servers import eventually, free_port, running
+from tests.servers import eventually, free_port, program, running
 
 
 def test_alerts_arrive_once_in_order_despite_failures_and_restarts(topic, hook):
@@ -54,12 +55,31 @@ def test_a_refusal_stops_it_loses_nothing_and_shows_no_secret(topic, hook, caplo
 
 
 def test_each_destination_has_its_own_progress_and_may_start_late(topic, hook):
-    topic.write(alert("old"))
-    invoke("forward", topic, "--webhook", f"{hook.url}/late", "--start", "latest")
-    topic.write(alert("new"))
-    for path in ("late", "early"):
-        invoke("forward", topic, "--webhook", f"{hook.url}/{path}")
-    assert [each["incident"] for each in hook.received] == ["new", "old", "new"]
+    late = ("--webhook", f"{hook.url}/?team=late", "--start", "latest")
+    topic.write(alert("old"), seconds_ago=7200)
+    invoke("forward", topic, *late)
+    topic.grow()
+    topic.write(alert("new"), partition=2)
+    invoke("forward", topic, *late)
+    assert hook.received == [alert("new")]
+    invoke("forward", topic, "--webhook", f"{hook.url}/?team=early")
+    assert sorted(each["incident"] for each in hook.received) == ["new", "new", "old"]
+
+
+def test_https_needs_a_trusted_certificate(hook, tmp_path, monkeypatch):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=hook -addext subjectAltName=IP:127.0.0.1"
+    openssl = program("openssl", "openssl")
+    subprocess.run([openssl, *request.split(), "-keyout", key, "-out", certificate], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    hook.socket = context.wrap_socket(hook.socket, server_side=True)
+    url = hook.url.replace("http", "https")
+    with pytest.raises(Unavailable, match=r"self.signed.*SSL_CERT_FILE"):
+        Endpoint(url).post(alert("a"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    Endpoint(url).post(alert("b"))
+    assert hook.received == [alert("b")]
 
 
 def test_it_waits_for_the_topic_and_a_stop_in_mid_retry_loses_nothing(absent_topic, hook):

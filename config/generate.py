@@ -8,6 +8,7 @@ Events that belong to a planted fault name it in the field `planted`, which no m
 import argparse
 import json
 import random
+import signal
 import sys
 from itertools import count
 
@@ -96,9 +97,10 @@ def generate(use, seed=0):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(usage=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("use", choices=USES)
     parser.add_argument("--seed", type=int, default=0)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `| head` ends it quietly
     sys.stdout.writelines(
         json.dumps(event) + "\n" for event in generate(**vars(parser.parse_args()))
     )

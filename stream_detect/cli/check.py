@@ -26,5 +26,5 @@ def command(path: str, file: str | None) -> None:
     for level, text in findings(load(path, ("kafka",) if file else ()), file):
         problems += level == "problem"
         lines = ("\n" + " " * 9).join(map(printable, text.split("\n")))
-        click.echo(f"{click.style(level.ljust(8), fg=COLOURS.get(level))} {lines}")
+        click.echo(f"{click.style(level.ljust(8), fg=COLOURS[level])} {lines}")
     raise SystemExit(1 if problems else 0)

@@ -3,7 +3,6 @@
 import logging
 import shlex
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -56,9 +55,9 @@ def command(
 
     log_plainly()
     Compiling()
-    kafka: dict[str, Any] = {"brokers": brokers, "topic": topic}
-    kafka |= {"registry": {"url": registry}} if registry else {}
-    kafka = init.with_assignments(kafka, assignments)
+    if registry:
+        assignments = (f"registry.url={registry}", *assignments)
+    kafka = init.with_assignments({"brokers": brokers, "topic": topic}, assignments)
     if file:
         text = init.draft_for_file(file, kafka if topic else None, key, time)
     else:

@@ -12,6 +12,7 @@ from stream_detect.config import Config
 from stream_detect.config.kafka import Kafka
 from stream_detect.engine import Engine
 from stream_detect.engine.alerts import iso
+from stream_detect.engine.filters import passes
 from stream_detect.errors import UserError
 from stream_detect.events.batch import NO_TIME, Batch, concat
 from stream_detect.events.columns import Columns, Decoded
@@ -31,7 +32,7 @@ WIDEST_CELL = 28
 
 
 class Finding(NamedTuple):
-    level: Literal["ok", "note", "problem", ""]  # the last is a line of a table
+    level: Literal["ok", "note", "problem"]
     text: str
 
 
@@ -66,7 +67,7 @@ def _of_file(config: Config, path: str) -> Iterator[Finding]:
             parts.append(decoded)
             if sum(len(each.batch) + len(each.rejects) for each in parts) >= SAMPLE_RECORDS:
                 break
-        yield from _of_sample(columns, parts, source.paths())
+        yield from _of_sample(config, columns, parts, source.paths())
 
 
 def _of_topic(config: Config, kafka: Kafka) -> Iterator[Finding]:
@@ -92,7 +93,7 @@ def _of_topic(config: Config, kafka: Kafka) -> Iterator[Finding]:
     decoder = Decoder(config)
     parts = [decoder.decode_quietly(records) for records in fetches]
     found = dict.fromkeys(path for records in fetches for path in decoder.fields_found(records))
-    yield from _of_sample(decoder.columns, parts, list(found))
+    yield from _of_sample(config, decoder.columns, parts, list(found))
     if fetches and not found and not kafka.registry:
         yield Finding("note", "if the records are Avro or Protobuf, set `format` and `registry`")
     if fetches and kafka.partition_key and topic.partitions > 1:
@@ -122,7 +123,9 @@ def _of_partitioning(kafka: Kafka, fetches: list[Records], found: list[str]) -> 
     return Finding("ok", f"each sampled {named} stays in one partition")
 
 
-def _of_sample(columns: Columns, parts: list[Decoded], found: list[str]) -> Iterator[Finding]:
+def _of_sample(
+    config: Config, columns: Columns, parts: list[Decoded], found: list[str]
+) -> Iterator[Finding]:
     if not parts:
         yield Finding("note", "there are no records yet, so the fields were not tried")
         return
@@ -132,17 +135,19 @@ def _of_sample(columns: Columns, parts: list[Decoded], found: list[str]) -> Iter
     level: Literal["ok", "problem"] = "ok" if len(batch) > total / 2 else "problem"
     yield Finding(level, f"{len(batch):,} of {total:,} sampled records are usable")
     for reason, count in rejects.most_common():
-        example = columns.bad_time and reason == "bad_time" and f", such as {columns.bad_time[1]!r}"
-        yield Finding(
-            "note", f"{count:,} rejected, {reason}: {EXPLANATIONS[reason]}{example or ''}"
-        )
+        text = f"{count:,} rejected, {reason}: {EXPLANATIONS[reason]}"
+        if reason == "bad_time" and columns.bad_time:
+            text += f", such as {columns.bad_time[1]!r}"
+        yield Finding("note", text)
     for path in columns.fields.paths if found else ():
         if path in columns.unseen:
             yield Finding("problem", f"no sampled record has {path!r}. {suggestion(path, found)}")
         elif len(batch):
             yield from _of_field(columns, batch, path)
     if len(batch):
-        yield from _table(batch.take(slice(-SHOWN_EVENTS, None)))
+        yield from _of_filters(config, batch)
+        table = _table(batch.take(slice(-SHOWN_EVENTS, None)))
+        yield Finding("ok", f"the last events, as parsed:\n{table}")
 
 
 def _of_field(columns: Columns, batch: Batch, path: str) -> Iterator[Finding]:
@@ -158,19 +163,19 @@ def _of_field(columns: Columns, batch: Batch, path: str) -> Iterator[Finding]:
         yield Finding("note", f"{path} is missing from {missing:.1%} of the events")
 
 
-def _table(batch: Batch) -> Iterator[Finding]:
-    rows = range(len(batch))
-    times = [["time", *(str(iso(time)) for time in batch.times.tolist())]] * int(
-        batch.times[0] != NO_TIME
-    )
-    texts = [[path, *(texts[row] or "" for row in rows)] for path, texts in batch.texts.items()]
-    numbers = [
-        [path, *(f"{each:.8g}" for each in values)] for path, values in batch.numbers.items()
-    ]
-    columns = [[printable(cell)[:WIDEST_CELL] for cell in each] for each in times + texts + numbers]
-    yield Finding("ok", "the last events, as parsed:")
-    for cells in zip(*columns, strict=True):
-        padded = (
-            cell.ljust(max(map(len, each))) for cell, each in zip(cells, columns, strict=True)
-        )
-        yield Finding("", "  ".join(padded).rstrip())
+def _of_filters(config: Config, batch: Batch) -> Iterator[Finding]:
+    for monitor in config.monitors:
+        if monitor.filter and not passes(monitor.filter, batch).any():
+            yield Finding("note", f"{monitor.name}: `{monitor.where}` passes none of the sample")
+
+
+def _table(batch: Batch) -> str:
+    columns = [["time", *map(iso, batch.times.tolist())]] if batch.times[0] != NO_TIME else []
+    for path, texts in batch.texts.items():
+        columns.append([path, *(texts[row] for row in range(len(batch)))])
+    for path, values in batch.numbers.items():
+        columns.append([path, *(f"{each:.8g}" for each in values)])
+    cells = [[printable(cell or "")[:WIDEST_CELL] for cell in column] for column in columns]
+    widths = [max(map(len, column)) for column in cells]
+    rows = zip(*cells, strict=True)
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

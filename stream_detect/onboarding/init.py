@@ -34,13 +34,18 @@ def with_assignments(kafka: dict[str, Any], assignments: Sequence[str]) -> dict[
                 f"{name} would be written out in clear. Use --set '{name}=${{VARIABLE}}', "
                 f"with the quotes, or --set {name}.file=PATH"
             )
+        if name.endswith("url") and "@" in value:
+            raise UserError(
+                "a login in the URL would be written out in clear. Use --set "
+                "registry.username=NAME --set 'registry.password=${VARIABLE}'"
+            )
         *sections, last = name.removeprefix("kafka.").split(".")
         place = kafka
         for section in sections:
             if not isinstance(place.get(section), dict):
                 place[section] = {}
             place = place[section]
-        is_plain = re.fullmatch(r"true|false|[1-9]\d*", value)
+        is_plain = last != "username" and re.fullmatch(r"true|false|[1-9]\d*", value)
         place[last] = yaml.safe_load(value) if is_plain else value
     return kafka
 

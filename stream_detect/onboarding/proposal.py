@@ -15,17 +15,8 @@ ENTITY_WORDS = {
     *("device", "sensor", "meter", "vehicle", "station", "store", "symbol", "ip", "tenant"),
     *("user", "client", "customer", "account", "card"),
 }
-CATEGORY_WORDS = {
-    "status",
-    "code",
-    "level",
-    "method",
-    "type",
-    "kind",
-    "state",
-    "result",
-    "currency",
-}
+CODE_WORDS = {"status", "code", "method", "type", "kind", "state", "result", "currency"}
+CATEGORY_WORDS = CODE_WORDS | {"level"}  # a level that is a number is a measurement
 MOST_CATEGORY_VALUES = 100
 MOST_FEATURES = 32
 WHY_LEFT_OUT = {
@@ -33,8 +24,6 @@ WHY_LEFT_OUT = {
     "time": "a time",
     "id": "an id",
     "label": "a label; measure against it with scan --label",
-    "flag": "never changes",
-    "text": "too many values for a category, or only one",
     "free text": "free text",
     "list": "a list",
     "empty": "no value in the sample",
@@ -78,8 +67,16 @@ def propose(sample: Sample, key: str | None = None, time: str | None = None) -> 
     features = [each for each in rest if each.role == "number" and each not in categories]
     del features[MOST_FEATURES:]
     used = {each.path for each in features + categories}
-    left_out = {each.path: WHY_LEFT_OUT[each.role] for each in rest if each.path not in used}
+    left_out = {each.path: _why_left_out(each) for each in rest if each.path not in used}
     return Proposal(when, who, keyed_by, features, categories, left_out)
+
+
+def _why_left_out(each: Profile) -> str:
+    if each.role in ("text", "flag"):
+        if _is_named_an_id(each):
+            return WHY_LEFT_OUT["id"]
+        return "never changes" if each.distinct == 1 else "too many values for a category"
+    return WHY_LEFT_OUT[each.role]
 
 
 def straddlers(keys: Iterable[Hashable], partitions: Iterable[int]) -> int:
@@ -139,16 +136,17 @@ def _key(fields: Iterable[Profile], keyed_by: str | None, events: int) -> Profil
     return max(filter(fits, fields), key=merit, default=None)
 
 
+def _is_named_an_id(each: Profile) -> bool:
+    return each.words[-1:] in (["id"], ["uuid"])
+
+
 def _is_whole(value: Any) -> bool:
     return str(value).isdecimal()
 
 
 def _is_category(each: Profile) -> bool:
-    coded = bool(CATEGORY_WORDS - {"level"} & set(each.words[-1:])) and all(
-        map(_is_whole, each.values)
-    )
+    coded = bool(CODE_WORDS & set(each.words[-1:])) and all(map(_is_whole, each.values))
     if not (each.role in ("text", "flag") or (each.role == "number" and coded)):
         return False
-    named_like_an_id = each.words[-1:] in (["id"], ["uuid"])
     most = min(MOST_CATEGORY_VALUES, max(2, len(each.values) // 5))
-    return not named_like_an_id and (coded or each.distinct > 1) and each.distinct <= most
+    return not _is_named_an_id(each) and (coded or each.distinct > 1) and each.distinct <= most

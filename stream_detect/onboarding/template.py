@@ -19,6 +19,8 @@ def render(proposal: Proposal, name: str, origin: str, kafka: dict[str, Any] | N
     ]
     if proposal.time:
         lines.append(_line(f"time: {_value(proposal.time.path)}", _such_as(proposal.time, 1)))
+        if proposal.time.role != "time":
+            lines.append(_line("# time_format: '%d/%m/%Y %H:%M'", "say how that time is written"))
     else:
         lines.append("# No time field was found: a record's timestamp, or a file's order, serves.")
     if kafka:
@@ -81,7 +83,7 @@ def _line(text: str, comment: str) -> str:
     return f"{text:<{COMMENT_COLUMN}} # {printable(comment)}"
 
 
-def _value(value: Any) -> str:
+def _value(value: object) -> str:
     """Field names come from the data, so none may be read as YAML or as a variable."""
     style = None if str(value).isprintable() else '"'
     text = yaml.safe_dump(

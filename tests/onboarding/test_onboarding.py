@@ -97,6 +97,9 @@ def test_a_secret_is_written_only_as_a_variable(file):
     start = ("init", file, "--topic", "t", "--set")
     refused = command(*start, "sasl.password=hunter2")
     assert (refused.exit_code, "hunter2" in refused.output) == (2, False)
+    refused = command(*start[:-1], "--registry", "http://me:hunter2@localhost:8081")
+    assert (refused.exit_code, "hunter2" in refused.output) == (2, False)
+    assert "username: '123'" in command(*start, "sasl.username=123").stdout
     assert "password: ${PASSWORD}" in command(*start, "sasl.password=${PASSWORD}").stdout
 
 
@@ -142,3 +145,21 @@ def test_check_refuses_a_river_model_that_run_could_not_sign(brokers, tmp_path):
     checked = command("check", path)
     assert checked.exit_code == 2
     assert "state_secret" in checked.stderr
+
+
+def test_check_finds_a_filter_that_passes_nothing(file, tmp_path):
+    def checked(where):
+        monitor = {"features": ["amount"], "where": where}
+        (tmp_path / "c.yaml").write_text(json.dumps({"monitors": [monitor]}))
+        return command("check", tmp_path / "c.yaml", file).stdout
+
+    assert "`method == CARD` passes none" in checked("method == CARD")
+    assert "passes none" not in checked("method == card")
+
+
+def test_init_says_why_a_field_is_left_out_and_when_a_time_needs_a_format(tmp_path):
+    rows = [f"01.02.2027 10:{at:02},prod,r{at},{at % 7}.5" for at in range(60)]
+    (tmp_path / "t.csv").write_text("\n".join(["when,env,request,cpu", *rows]))
+    draft = command("init", tmp_path / "t.csv", "--time", "when").stdout
+    for part in ("env: never changes", "request: too many values", "# time_format:"):
+        assert part in draft

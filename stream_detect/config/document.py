@@ -12,6 +12,9 @@ from stream_detect.errors import UserError
 LARGEST_FILE = 1 << 20
 MOST_VALUES = 200_000  # aliases can make a small file unfold without end
 VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+TRAILING_SUM = re.compile(r"\bsum\([^()\n]*\)")
+SHIELD = str.maketrans("{},", "\ue000\ue001\ue002")
+UNSHIELD = {private: plain for plain, private in SHIELD.items()}
 YAML_TAG = "tag:yaml.org,2002:"
 
 
@@ -34,7 +37,7 @@ def read(path: Path, without: tuple[str, ...] = ()) -> Any:
 
 def parse(text: str, without: tuple[str, ...] = ()) -> Any:
     try:
-        root = yaml.compose(_shield_variables(text), yaml.SafeLoader)
+        root = yaml.compose(_shielded(text), yaml.SafeLoader)
         if isinstance(root, yaml.MappingNode):
             root.value = [(key, value) for key, value in root.value if key.value not in without]
         return None if root is None else _Unfolder().unfold(root)
@@ -46,9 +49,11 @@ def parse(text: str, without: tuple[str, ...] = ()) -> Any:
         raise UserError(_syntax_message(error)) from None
 
 
-def _shield_variables(text: str) -> str:
-    """Swap a variable's braces for private characters, or YAML would refuse `[${A}, ${B}]`."""
-    return VARIABLE.sub(lambda found: found[0].replace("{", "\ue000").replace("}", "\ue001"), text)
+def _shielded(text: str) -> str:
+    """Swap in private characters, or YAML would refuse `[${A}]` and split `[sum(f, 10m)]`."""
+    for whole in (VARIABLE, TRAILING_SUM):
+        text = whole.sub(lambda found: found[0].translate(SHIELD), text)
+    return text
 
 
 def _syntax_message(error: yaml.MarkedYAMLError) -> str:
@@ -120,4 +125,4 @@ def _substituted(node: yaml.ScalarNode) -> str:
             raise _mistake(node, f"the environment variable {name} is not set")
         return os.environ[name]
 
-    return VARIABLE.sub(value, node.value.replace("\ue000", "{").replace("\ue001", "}"))
+    return VARIABLE.sub(value, node.value.translate(UNSHIELD))

@@ -48,6 +48,11 @@ def parse(settings: Any) -> Config:
         raise UserError(_reworded(str(error))) from None
 
 
+def split_names(text: str) -> list[str]:
+    """The names in `a, b`. The comma of `sum(amount, 10m)` separates nothing."""
+    return [name for part in re.split(r",(?![^(]*\))", text) if (name := part.strip())]
+
+
 def _fit(value: Any, expected: inspect.Type, place: str) -> Any:
     """Give unquoted values the type that their setting takes, and refuse unknown settings."""
     options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
@@ -72,7 +77,7 @@ def _fit(value: Any, expected: inspect.Type, place: str) -> Any:
 
 def _fit_text(text: str, kinds: dict[type, Any]) -> Any:
     if inspect.ListType in kinds and inspect.StrType not in kinds:
-        return [name.strip() for name in text.split(",")]  # `features: cpu, memory`
+        return split_names(text)  # `features: cpu, memory`
     if inspect.LiteralType in kinds:
         spellings = {str(each).lower(): each for each in kinds[inspect.LiteralType].values}
         return spellings.get(text.lower(), str(text))

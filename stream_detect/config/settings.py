@@ -33,6 +33,8 @@ class Config(Struct, forbid_unknown_fields=True, kw_only=True):
             raise UserError("time_format needs a `time` field")
         if self.time_format and self.time_format not in EPOCH_UNITS and "%" not in self.time_format:
             raise UserError("time_format must be s, ms, us, ns, excel or a pattern like %d/%m/%Y")
+        if "%Z" in (self.time_format or ""):
+            raise UserError("time_format: a zone's name gives no offset; use %z, or write out UTC")
 
     @property
     def lateness_us(self) -> int:

@@ -33,6 +33,14 @@ monitors:
     assert (monitor.categories, monitor.detectors) == (["region", "tier"], [{"knn": {"k": 5}}])
 
 
+@pytest.mark.parametrize(
+    "features", ["[sum(a, 10m), b]", "sum(a, 10m), b", "{spent: sum(a, 10m), b: b}"]
+)
+def test_the_comma_of_a_trailing_sum_separates_nothing(load, features):
+    [monitor] = load(f"monitors:\n  - features: {features}").monitors
+    assert [(each.field, each.period) for each in monitor.measures] == [("a", 6e8), ("b", None)]
+
+
 def test_variables_fill_values_and_cannot_change_the_structure(load, monkeypatch):
     monkeypatch.setenv("HOST", "a:1")
     monkeypatch.setenv("PASSWORD", "0123 #x\nname: ${HOST}")

@@ -67,9 +67,9 @@ def _numeric_fields(source: Source, taken: list[str]) -> list[Any]:
     if not source.sample():
         raise UserError(f"{source.name} has no rows that can be read")
     names = source.paths()
-    if _look_like_values(names):
-        raise UserError(f"{source.name} needs a first line that names its columns")
     features = [each.path for each in found if each.role == "number"]
+    if _look_like_values(features or names, len(names)):
+        raise UserError(f"{source.name} needs a first line that names its columns")
     if not features:
         raise UserError(
             f"{source.name} has no numeric field to score; name features or categories. "
@@ -83,7 +83,8 @@ def _numeric_fields(source: Source, taken: list[str]) -> list[Any]:
     return [as_feature(path) for path in features]
 
 
-def _look_like_values(names: list[str]) -> bool:
+def _look_like_values(names: list[str], columns: int) -> bool:
     """Columns numbered from 0, as pandas writes them, are named."""
     numeric = [name for name in names if re.fullmatch(r"-?\d[\d.,:/TZ +-]*", name)]
-    return 2 * len(numeric) >= len(names) and numeric != [str(at) for at in range(len(numeric))]
+    numbered = set(map(str, range(columns)))
+    return 2 * len(numeric) >= len(names) and not set(numeric) <= numbered

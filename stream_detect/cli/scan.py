@@ -1,6 +1,5 @@
 """`stream-detect scan`."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,9 +11,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def names(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
-    """A list from `a,b` or a repeated option. The comma of `sum(amount,10m)` separates nothing."""
-    parts = [part.strip() for text in texts for part in re.split(r",(?![^(]*\))", text)]
-    return [part for part in parts if part] or None
+    """A list from `a,b` or a repeated option."""
+    if not texts:
+        return None
+    from stream_detect.config.load import split_names  # here, to keep --help quick
+
+    return [name for text in texts for name in split_names(text)] or None
 
 
 def listed(name: str, text: str) -> Callable[[Command], Command]:
@@ -38,6 +40,7 @@ def listed(name: str, text: str) -> Callable[[Command], Command]:
 @click.option("--learn-until", metavar="N|7d|TIME", help="Stop learning after this.")
 @listed("--include", "Fields to copy into alerts.")
 @click.option("--time-format", metavar="FORMAT", help="s, ms, excel, or such as '%d/%m/%Y %H:%M'.")
+@click.option("--lateness", metavar="1m", help="How long windows wait for rows out of order.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark.")
 @click.option("--label", metavar="FIELD", help="Measure the scores against this 0/1 field.")
 @click.option("--top", type=int, metavar="N", help="Print the N worst rows instead of alerts.")

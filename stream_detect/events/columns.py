@@ -46,6 +46,7 @@ class Columns:
         # By a number's path, the offset and text of its first value that is no number.
         self.unread: dict[str, tuple[int, str]] = {}
         self.bad_time: tuple[int, str] | None = None  # the first, likewise
+        self.guessed_unit = False  # the latest times were bare counts, read by their size
         self._notation = notation
         self._point = ord(notation.mark if notation else ".")
         self._column = {path: column for column, path in enumerate(fields.paths)}
@@ -102,8 +103,11 @@ class Columns:
             return times
         times = np.empty(len(cells.table), np.int64)
         unit = EPOCH_UNITS[form] if form else scalars.BY_SIZE
-        if scalars.read_times(cells.data, cells.table, self._time, self._point, unit, times):
+        written = scalars.read_times(cells.data, cells.table, self._time, self._point, unit, times)
+        if written:
             scalars.read_written_times(cells.data, cells.table, self._time, times)
+        typed = cells.table[:1, self._time, KIND].tolist() == [INSTANT]
+        self.guessed_unit = not (form or typed or 2 * written > len(times))
         if form == "excel":  # days, which were read in trillionths
             days = times[times != NO_TIME] / 1e12 - EXCEL_EPOCH
             times[times != NO_TIME] = np.rint(days * 86_400_000).astype(np.int64) * 1000

@@ -1,6 +1,7 @@
 """Parquet files, polars and pandas frames, and dicts of columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from stream_detect.arrays import Ints
 from stream_detect.errors import UserError
 from stream_detect.events import cells as kinds
 from stream_detect.events.cells import END, KIND, START, Cells
+from stream_detect.events.polars_frames import as_text, to_polars
 from stream_detect.events.source import SAMPLE_ROWS, Source
 
 ROWS_AT_ONCE = 1 << 15
@@ -21,7 +23,7 @@ class Frame(Source):
     name = "the data"
 
     def __init__(self, frame: Any) -> None:
-        self._frame = _polars(frame)
+        self._frame = to_polars(frame)
         self._columns = dict(_flattened(self._frame.collect_schema()))
 
     def paths(self) -> list[str]:
@@ -53,90 +55,29 @@ class Frame(Source):
 class ParquetFile(Frame):
     def __init__(self, path: Path, name: str) -> None:
         self.name, self._read = name, 0
-        try:
+        with self._reading():
             super().__init__(pl.scan_parquet(path.resolve(), glob=False))
             self._rows: int = self._frame.lazy().select(pl.len()).collect().item()
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise self._damaged(error) from None
 
     def share_read(self) -> float | None:
         return self._read / max(self._rows, 1)
 
     def sample(self) -> list[dict[str, Any]]:
-        try:
+        with self._reading():
             return super().sample()
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise self._damaged(error) from None
 
     def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
-        try:
+        with self._reading():
             for cells in super().cells(paths):
                 self._read += len(cells.table)
                 yield cells
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
         except (pl.exceptions.PolarsError, OSError) as error:
-            raise self._damaged(error) from None
-
-    def _damaged(self, error: Exception) -> UserError:
-        return UserError(f"cannot read {self.name}: {str(error).splitlines()[0]}")
-
-
-def _polars(frame: Any) -> pl.DataFrame | pl.LazyFrame:
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return frame
-    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas
-        levels = [name for name in frame.index.names if name and name not in frame.columns]
-        frame = frame.reset_index(level=levels) if levels else frame
-    elif isinstance(frame, list) and all(isinstance(row, Mapping) for row in frame):
-        names = dict.fromkeys(name for row in frame for name in row)
-        frame = {name: [row.get(name) for row in frame] for name in names}
-    elif not isinstance(frame, Mapping):
-        raise UserError(
-            f"cannot scan a {type(frame).__name__}: give a path, a polars or pandas frame, "
-            "a dict of columns or a list of dicts"
-        )
-    columns = [_series(str(name), values) for name, values in frame.items()]
-    if len({column.name for column in columns}) < len(columns):
-        raise UserError("two columns have the same name")
-    if len({len(column) for column in columns}) > 1:
-        lengths = ", ".join(f"{column.name} has {len(column):,}" for column in columns)
-        raise UserError(f"the columns must be equally long, but {lengths}")
-    return pl.DataFrame(columns)
-
-
-def _series(name: str, values: Any) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values.alias(name)
-    if hasattr(values, "to_numpy"):  # pandas, which polars would need pyarrow to convert
-        if getattr(values.dtype, "tz", None):
-            values = values.astype("datetime64[us, UTC]").to_numpy("datetime64[us]")
-        elif isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
-            values = values.to_numpy()
-        else:
-            values = values.to_numpy(object, na_value=None)
-    if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
-        raise UserError(f"the column {name!r} must be a list or a one-dimensional array")
-    if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()
-    if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":
-        return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]"))
-    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
-        return pl.Series(name, values.astype(values.dtype.newbyteorder("="), copy=False))
-    values = list(values)
-    try:
-        return pl.Series(name, values)
-    except (TypeError, OverflowError, UnicodeError, pl.exceptions.PolarsError):  # of mixed types
-        if {type(value) for value in values} <= {int, float, dict, type(None)}:
-            return pl.Series(name, values, strict=False)
-        return pl.Series(name, [_as_text(value) for value in values], pl.String)
-
-
-def _as_text(value: Any) -> str | None:
-    if value is None or value != value:
-        return None
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    text = str(value).encode(errors="backslashreplace").decode()
-    return text.lower() if isinstance(value, bool) else text
+            raise UserError(f"cannot read {self.name}: {str(error).splitlines()[0]}") from None
 
 
 def _flattened(
@@ -176,6 +117,6 @@ def _joined(series: pl.Series) -> tuple[Ints, bytes]:
         hexadecimal = series.bin.encode("hex").str.join("").item()
         return series.bin.size().fill_null(0).to_numpy(), bytes.fromhex(hexadecimal)
     if series.dtype.is_nested() or series.dtype == pl.Object:
-        series = pl.Series([_as_text(value) for value in series.to_list()], dtype=pl.String)
+        series = pl.Series([as_text(value) for value in series.to_list()], dtype=pl.String)
     series = series.cast(pl.String)
     return series.str.len_bytes().fill_null(0).to_numpy(), series.str.join("").item().encode()

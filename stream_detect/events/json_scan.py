@@ -1,7 +1,8 @@
 """The JSON kernel: it validates each record alone, and notes where the wanted paths are.
 
 It accepts what Python's `json` accepts, and like it keeps the last of two members with one name.
-Helpers return the position after what they skipped, or minus the code of a reason to reject.
+Helpers return the position after what they skipped. A fault is negative: minus the code of a reason
+to reject, or UNEXPECTED minus the position of a byte that does not belong.
 """
 
 import numpy as np
@@ -27,6 +28,7 @@ from stream_detect.events.rejects import (
 PARENT, NAME, LENGTH, CHILD, COLUMN, TAKEN_BY, TAKEN_FROM, TAKEN_TO, NEXT, QUOTED = range(10)
 QUOTED_WORDS = 3
 NOWHERE, ROOT = 0, 1  # prefixes
+UNEXPECTED = -100
 
 QUOTE, BACKSLASH, COLON, COMMA, MINUS, PLUS, POINT, ZERO = b'"\\:,-+.0'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, LETTER_E, LETTER_U = b"{}[]eu"
@@ -68,13 +70,12 @@ def find_cells(
         if at < 0 or end - at > LARGEST_RECORD:
             reasons[row] = TOMBSTONE if at < 0 else TOO_LARGE
             continue
-        at = _skip_space(data, _skip_prefix(data, at, end), end)
-        is_object = _peek(data, at, end) == OPEN_OBJECT
+        at, is_object = _skip_prefix(data, at, end), False
         # The innermost open container: its closing byte, the prefix that it stands for, and the
         # edge that led to it. Those around it are on the stack.
         depth = closer = prefix = entrance = latest = _plain(0)
         while at >= 0:
-            edge = _plain(0)
+            at, edge = _skip_space(data, at, end), _plain(0)
             if closer == CLOSE_OBJECT:
                 # Records mostly list their members in one order, so a guess saves the search.
                 edge = edges[np.uint64(latest), NEXT]
@@ -96,6 +97,7 @@ def find_cells(
                     break
                 stack[depth, 0], stack[depth, 1], stack[depth, 2] = closer, prefix, entrance
                 closer, prefix, entrance = byte + 2, edges[edge, CHILD] if depth else ROOT, edge
+                is_object |= not depth and byte == OPEN_OBJECT
                 depth += 1
                 at = _skip_space(data, at + 1, end)
                 if _peek(data, at, end) != closer:
@@ -108,22 +110,22 @@ def find_cells(
                     _note(edges[np.uint64(edge)], kind, start + quotes, at - quotes, cells)
                     escaped += kind == ESCAPED
 
-            while at >= 0 and depth:
+            while at >= 0:
                 at = _skip_space(data, at, end)
+                if not depth:
+                    break
                 byte = _peek(data, at, end)
                 if byte == COMMA:
-                    at = _skip_space(data, at + 1, end)
+                    at += 1
                     break
-                at = at + 1 if byte == closer else _unexpected(data, at, end)
+                at = at + 1 if byte == closer else UNEXPECTED - at
                 if entrance:
                     _note(edges[entrance], _plain(COMPOUND), edges[entrance, TAKEN_FROM], at, cells)
                 depth -= 1
                 closer, prefix, entrance = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             if not depth:
                 break
-        if at >= 0 and _skip_space(data, at, end) < end:
-            at = -MALFORMED
-        reasons[row] = -at if at < 0 else 0 if is_object else NOT_AN_OBJECT
+        reasons[row] = 0 if at == end and is_object else _reason(data, at, end)
     return escaped
 
 
@@ -213,10 +215,15 @@ def _peek(data: Bytes, at: int, end: int) -> int:
 
 
 @helper
-def _unexpected(data: Bytes, at: int, end: int) -> int:
-    if at >= end:
-        return -TRUNCATED
-    return -INVALID_UTF8 if data[at] >= 0xF5 else -MALFORMED
+def _reason(data: Bytes, at: int, end: int) -> int:
+    """Why a record is rejected, given where its scan ended."""
+    if at >= 0:
+        return MALFORMED if at < end else NOT_AN_OBJECT
+    if at > UNEXPECTED:
+        return -at
+    if UNEXPECTED - at >= end:
+        return TRUNCATED
+    return INVALID_UTF8 if data[UNEXPECTED - at] >= 0xF5 else MALFORMED
 
 
 @helper
@@ -244,7 +251,7 @@ def _skip_colon(data: Bytes, at: int, end: int) -> int:
         return at
     at = _skip_space(data, at, end)
     if _peek(data, at, end) != COLON:
-        return _unexpected(data, at, end)
+        return UNEXPECTED - at
     return _skip_space(data, at + 1, end)
 
 
@@ -255,17 +262,16 @@ def _skip_scalar(data: Bytes, at: int, end: int) -> tuple[int, int]:
     if byte == QUOTE:
         at, has_escapes = _skip_string(data, at, end)
         return at, ESCAPED if has_escapes else TEXT
-    if byte == MINUS:
+    signed = byte == MINUS
+    if signed:
         at += 1
         byte = _peek(data, at, end)
-        if not WORDS[byte, 7]:  # only Infinity is that long, and only it may have a sign
-            return _skip_number(data, at, end), BARE
-    if not WORDS[byte, 0]:
+    if not WORDS[byte, 7 * signed]:  # only Infinity is that long, and only it may have a sign
         return _skip_number(data, at, end), BARE
     length = 1
     while WORDS[byte, length]:
         if _peek(data, at + length, end) != WORDS[byte, length]:
-            return _unexpected(data, at + length, end), NULL
+            return UNEXPECTED - at - length, NULL
         length += 1
     return at + length, WORD_KINDS[byte] + 0
 
@@ -277,7 +283,10 @@ def _skip_number(data: Bytes, at: int, end: int) -> int:
         at = _skip_digits(data, at + 1, end)
     if at >= 0 and _peek(data, at, end) | 0x20 == LETTER_E:
         sign = _peek(data, at + 1, end)
-        at = _skip_digits(data, at + 1 + (sign == PLUS) + (sign == MINUS), end)
+        at = start = at + 1 + (sign == PLUS) + (sign == MINUS)
+        while ZERO <= _peek(data, at, end) <= ZERO + 9:
+            at += 1
+        at = at if at > start else UNEXPECTED - at
     return at
 
 
@@ -293,14 +302,14 @@ def _skip_digits(data: Bytes, start: int, end: int) -> int:
         at += 8
     while ZERO <= _peek(data, at, end) <= ZERO + 9:
         at += 1
-    return at if at > start else _unexpected(data, at, end)
+    return at if at > start else UNEXPECTED - at
 
 
 @helper
 def _skip_string(data: Bytes, at: int, end: int) -> tuple[int, bool]:
     """Also returns whether the string has escapes."""
     if _peek(data, at, end) != QUOTE:
-        return _unexpected(data, at, end), False
+        return UNEXPECTED - at, False
     at += 1
     has_escapes = False
     while at >= 0:
@@ -322,7 +331,7 @@ def _skip_string(data: Bytes, at: int, end: int) -> tuple[int, bool]:
         elif byte >= 0x80:
             at = _skip_character(data, at, end)
         else:
-            at = at + 1 if byte >= 0x20 else _unexpected(data, at, end)
+            at = at + 1 if byte >= 0x20 else UNEXPECTED - at
     return at, False
 
 
@@ -345,7 +354,7 @@ def _first_marked(marks: np.uint64) -> int:
 @helper
 def _skip_escape(data: Bytes, at: int, end: int) -> int:
     if _peek(data, at, end) != LETTER_U:
-        return at + 1 if UNESCAPED[_peek(data, at, end)] else _unexpected(data, at, end)
+        return at + 1 if UNESCAPED[_peek(data, at, end)] else UNEXPECTED - at
     if at + 5 > end:
         return -TRUNCATED
     return at + 5 if _code_unit(data, at + 1) >= 0 else -MALFORMED

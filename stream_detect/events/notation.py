@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from stream_detect.errors import UserError
@@ -21,7 +20,7 @@ PATTERNS = {
 
 def readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits: `1,234` has two, and `1,5` has one."""
-    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
+    text = " ".join(text.split()).replace("\u2212", "-")
     if text.endswith("-"):
         text = f"-{text[:-1]}"
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus

@@ -7,16 +7,21 @@ from stream_detect.errors import UserError
 from stream_detect.events.batch import NO_TIME, Texts
 from stream_detect.events.scalars import EARLIEST, LATEST
 
+YEAR_1000 = -30_610_224_000 * 10**6
+
 
 def parse_times(texts: Texts, pattern: str) -> Ints:
     spans = pl.DataFrame({"start": texts.starts, "length": texts.ends - texts.starts})
     text = pl.lit(texts.data.tobytes()).bin.slice(pl.col("start"), pl.col("length")).cast(pl.String)
-    # What Python calls .%f, polars calls %.f.
-    time = text.str.to_datetime(pattern.replace(".%f", "%.f"), time_unit="us", strict=False)
+    # To polars, a plain %f is a count of nanoseconds. A fraction is %.f, point included.
+    text, form = text.str.replace_all(",", ".", literal=True), pattern.replace(",", ".")
+    form = form.replace(".%f", "%.f").replace("%f", "%6f")
+    time = text.str.to_datetime(form, time_unit="us", strict=False)
     try:
         times = spans.select(time.dt.epoch("us").fill_null(NO_TIME)).to_series()
     except pl.exceptions.PolarsError as error:
         raise UserError(f"time_format {pattern!r}: {str(error).splitlines()[0]}") from None
     micros = times.to_numpy(writable=True)[: len(spans)]
-    micros[(micros < EARLIEST) | (micros > LATEST)] = NO_TIME
+    earliest = YEAR_1000 if "%Y" in pattern else EARLIEST  # or 1/2/27 would be in the year 27
+    micros[(micros < earliest) | (micros > LATEST)] = NO_TIME
     return micros

@@ -79,8 +79,9 @@ def _role(path: str, values: list[Any]) -> Role:
     if whole and (set(words[-1:]) & ID_WORDS or " ".join(words) in ID_NAMES):
         return "id"
     if len(numbers) >= MOST * len(values):
-        counts_rows = len(numbers) > 9 and all(b - a == 1 for a, b in pairwise(numbers))
-        return "id" if counts_rows or not words else "number"
+        steps = {b - a for a, b in pairwise(numbers)} if len(numbers) > 9 else {-1.0}
+        is_elapsed = bool(set(words) & TIME_WORDS) and min(steps) >= 0 and max(steps) > 0
+        return "id" if steps == {1} or is_elapsed or not words else "number"
     wordy = sum(len(str(value)) > 64 or str(value).count(" ") > 2 for value in values)
     return "free text" if wordy > len(values) / 4 else "text"
 

@@ -32,6 +32,7 @@ EARLIEST, LATEST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1  # the y
 MINUS, PLUS, POINT, COMMA, COLON, SLASH, SPACE, ZERO, BRACKET = b"-+.,:/ 0["
 LETTER_E, LETTER_T, LETTER_Z = b"etz"
 TRUE, FALSE, UTC, GMT = (int.from_bytes(word) for word in (b"true", b"false", b"utc", b"gmt"))
+MONTH_DAYS = np.array([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 TENS = 10 ** np.arange(19)
 FULL = 10**17  # a mantissa this large takes no further digit
 
@@ -48,16 +49,21 @@ def read_numbers(data: Bytes, table: Ints, point: int, out: Floats) -> int:
     for row in range(out.shape[1]):
         for column in range(out.shape[0]):
             kind, start, end = _cell(data, table, row, column)
-            value = math.nan
+            value, in_digits = math.nan, kind == DECIMAL
+            mantissa, rest, power, negative = abs(start), 0.0, -end, start < 0
             if kind == BARE or kind == TEXT:  # noqa: SIM109
-                value = _number(data, start, end, point)
+                in_digits, mantissa, rest, power = _decimal(data, start, end, point)
+                negative = in_digits and data[np.uint64(start)] == MINUS
+            if in_digits:
+                value = _nearest_float(mantissa, rest, power)
+                value = -value if negative and value != HARD else value
+            elif kind == BARE or kind == TEXT:  # noqa: SIM109
+                value = _word_value(data, start, end)
             elif kind == FLOAT:
                 value = np.int64(start).view(np.float64)
                 value = value if math.isfinite(value) else math.nan
             elif kind == INTEGER or kind == BOOLEAN:  # noqa: SIM109
                 value = float(start)
-            elif kind == DECIMAL:
-                value = math.copysign(_nearest_float(abs(start), 0.0, -end), start)
             elif kind == INSTANT:
                 value = start / 1e6
             out[column, row] = value
@@ -71,15 +77,16 @@ def read_times(data: Bytes, table: Ints, column: int, point: int, unit: int, out
     written = 0
     for row in range(len(out)):
         kind, start, end = _cell(data, table, row, column)
-        time = NO_TIME
-        if kind == BARE or kind == TEXT:  # noqa: SIM109
+        time, mantissa, power = NO_TIME, start, -end if kind == DECIMAL else 0
+        is_text = TEXT <= kind <= BARE
+        if is_text:
             valid, mantissa, _, power = _decimal(data, start, end, point)
             if not valid:
                 out[row], written = WRITTEN, written + 1
                 continue
-            time = _epoch(-mantissa if data[start] == MINUS else mantissa, power, unit)
-        elif kind == INTEGER or kind == DECIMAL:  # noqa: SIM109
-            time = _epoch(start, -end if kind == DECIMAL else 0, unit)
+            mantissa = -mantissa if data[start] == MINUS else mantissa
+        if is_text or kind == INTEGER or kind == DECIMAL:  # noqa: SIM109
+            time = _epoch(mantissa, power, unit)
         elif kind == FLOAT:
             time = _float_epoch(np.int64(start).view(np.float64), unit)
         elif kind == INSTANT:
@@ -133,11 +140,7 @@ def _word(data: Bytes, start: int, end: int) -> int:
 
 
 @helper
-def _number(data: Bytes, start: int, end: int, point: int) -> float:
-    valid, mantissa, rest, power = _decimal(data, start, end, point)
-    if valid:
-        value = _nearest_float(mantissa, rest, power)
-        return -value if data[np.uint64(start)] == MINUS and value != HARD else value
+def _word_value(data: Bytes, start: int, end: int) -> float:
     word = _word(data, start, end)
     if word == TRUE or word == FALSE:  # noqa: SIM109
         return 1.0 if word == TRUE else 0.0
@@ -213,6 +216,8 @@ def _unit(size: float, unit: int) -> int:
     """Seconds reach 1e11 in the year 5138, and milliseconds passed it in 1973; and so on."""
     if unit != BY_SIZE:
         return unit
+    if 19_700_101e6 <= size < 21_000_101e6:  # 20270102093000 is no count of milliseconds
+        return WIDEST_POWER  # which puts it out of range
     return 6 if size < 1e11 else 3 if size < 1e14 else 0 if size < 1e17 else -3
 
 
@@ -266,7 +271,8 @@ def _iso_time(data: Bytes, start: int, end: int) -> int:
     if marked and _peek(data, at, end) != mark:
         return NO_TIME
     day, at = _field(data, at + marked, end, two)
-    if not (1 <= month <= 12 and 1 <= day <= _days(year, month + 1) - _days(year, month)):
+    leap_day = month == 2 and year % (4 if year % 100 else 400) == 0
+    if not (1 <= month <= 12 and 1 <= day <= MONTH_DAYS[month] + leap_day):
         return NO_TIME
     midnight = (_days(year, month) + day - 1) * 86_400_000_000
     if at == end:
@@ -315,7 +321,11 @@ def _zone(data: Bytes, at: int, end: int) -> int:
     """Microseconds ahead of UTC. A name after the offset, as Java and Go write, adds nothing."""
     sign, offset = _peek(data, at, end), 0
     if sign == PLUS or sign == MINUS:  # noqa: SIM109
-        offset, at = _clock(data, at + 1, end)
+        hours, at = _field(data, at + 1, end, int(np.int64(2)))
+        minutes, colon = 0, _peek(data, at, end) == COLON
+        if colon or _digit(data, at, end) >= 0:
+            minutes, at = _field(data, at + colon, end, int(np.int64(2)))
+        offset = (hours * 60 + minutes) * 60_000_000 if hours < 24 and minutes < 60 else -1
     elif sign | 0x20 == LETTER_Z:
         at += 1
     else:

@@ -25,14 +25,10 @@ class Report:
             )
 
     def write(
-        self,
-        path: str | Path,
-        rows: int,
-        rejects: Mapping[str, int] | None = None,
-        labels: Mapping[str, float] | None = None,
+        self, path: str | Path, rows: int, rejects: Mapping[str, int], labels: Mapping[str, float]
     ) -> None:
         """Write the page. `labels` are the measures against known labels, by their display name."""
-        html = page(self._source, list(self._summaries.values()), rows, rejects or {}, labels or {})
+        html = page(self._source, list(self._summaries.values()), rows, rejects, labels)
         try:
             Path(path).write_text(html, encoding="utf-8")
         except OSError as error:

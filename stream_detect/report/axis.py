@@ -7,6 +7,7 @@ import numpy as np
 from stream_detect.arrays import Ints
 
 BUCKETS = 512
+BELIEVED_RUN = 8  # so many rows in a row must reach a far time; a power of two
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,12 @@ class Axis:
 
 
 def plausible_range(positions: Ints, known: Axis | None) -> tuple[int, int]:
-    """The least and the greatest, but for a lone stray time, which would squash every chart."""
-    least, greatest = int(positions.min()), int(positions.max())
-    if len(positions) < 4:
-        return least, greatest
-    start = int(np.maximum(positions[1:], positions[:-1]).min())
-    end = int(np.minimum(positions[1:], positions[:-1]).max())
-    start, end = min(start, end), max(start, end)
+    """The least and the greatest, but for stray times, which would squash every chart."""
+    highs, lows, run = positions, positions, 1
+    while run < BELIEVED_RUN and 4 * run <= len(positions):
+        highs, lows = np.maximum(highs[run:], highs[:-run]), np.minimum(lows[run:], lows[:-run])
+        run *= 2
+    start, end = sorted((int(highs.min()), int(lows.max())))
     reach = end - start if known is None else max(end, known.end) - min(start, known.start)
-    return least if start - least <= reach else start, greatest if greatest - end <= reach else end
+    near = positions[(positions >= start - 2 * reach) & (positions <= end + 2 * reach)]
+    return int(near.min()), int(near.max())

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,7 +9,11 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import stream_detect
 from stream_detect import UserError
 from stream_detect.api.labels import ranking
+from stream_detect.config import Fields
+from stream_detect.engine.alerts import iso
 from stream_detect.events import frames
+from stream_detect.events.columns import Columns
+from stream_detect.events.frames import Frame
 from tests.api.hosts import FAULT, hosts
 
 SETTINGS = {"key": "host", "time": "ts", "features": ["cpu"], "detectors": ["zscore"]}
@@ -34,9 +40,10 @@ def test_scores_line_up_with_rows_despite_rejects():
 
 
 def test_without_features_ids_times_and_labels_are_left_out(caplog):
+    frame = hosts().with_columns(t=pl.col("id") / 8)
     with caplog.at_level("INFO", "stream_detect"):
-        stream_detect.scan(hosts(), key="host", detectors=["zscore"])
-    assert "Features: cpu. Left out: id (id), ts (time), label (label)" in caplog.messages
+        stream_detect.scan(frame, key="host", detectors=["zscore"])
+    assert "Features: cpu. Left out: id (id), ts (time), label (label), t (id)" in caplog.messages
 
 
 def test_settings_may_be_numpy_and_pandas_values():
@@ -46,10 +53,38 @@ def test_settings_may_be_numpy_and_pandas_values():
 
 
 def test_doubtful_input_gets_a_warning(caplog):
-    columns = {"ts": [20270102] * 2, "host": [None] * 2, "cpu": ["1", "12 ms"]}
+    columns = {"ts": [1, 2], "host": [None] * 2, "cpu": ["1", "12 ms"]}
     stream_detect.scan(columns, **SETTINGS)
-    for part in ("--time-format %Y%m%d", "host has no value", "'12 ms' in row 1"):
+    for part in ("host has no value", "'12 ms' in row 1"):
         assert part in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("first", "form"), [(46389.5, "excel"), (20270102, "%Y%m%d"), (202701020930, "%Y%m%d%H%M")]
+)
+def test_a_date_in_digits_is_not_taken_for_an_epoch(first, form):
+    columns = {"ts": [first], "host": ["a"], "cpu": [1]}
+    with pytest.raises(UserError, match=f"--time-format .* {form}$"):
+        stream_detect.scan(columns, **SETTINGS)
+    [row] = Frame(columns).read(Columns(Fields(time="ts", time_format=form)))
+    assert iso(int(row.batch.times[0])).startswith("2027-01-02")
+    for written in ("1970-01-01T12:00:00", datetime(1970, 1, 1, 12)):
+        assert stream_detect.scan(columns | {"ts": [written]}, **SETTINGS).rows == 1
+
+
+def test_rows_in_another_order_than_time_are_refused_where_it_matters():
+    by_host, windows = hosts().sort("host", "ts"), SETTINGS | {"features": None, "window": "10s"}
+    with pytest.raises(UserError, match="newest rows first"):
+        stream_detect.scan(hosts().reverse(), **SETTINGS)
+    with pytest.raises(UserError, match=r"too late for a window.*Sort the rows by ts"):
+        stream_detect.scan(by_host, **windows)
+    assert stream_detect.scan(by_host, **SETTINGS).alerts
+
+
+def test_a_first_row_of_values_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "a.csv").write_text("web-1,eu,41.5\nweb-2,us,39.0\n")
+    with pytest.raises(UserError, match="needs a first line that names its columns"):
+        stream_detect.scan(tmp_path / "a.csv")
 
 
 def test_top_is_the_highest_scores_across_batches(monkeypatch):

@@ -154,6 +154,19 @@ def test_frames_read_as_files_do(frame):
     assert list(events_of(decoded.batch)) == EVENTS
 
 
+@pytest.mark.parametrize(
+    ("values", "path", "texts"),
+    [
+        ([2**60 + 1, np.nan, 2**60 + 2], "k", [str(2**60 + 1), None, str(2**60 + 2)]),
+        ([np.float32(1), 2**40 + 0.5, pd.NA], "k", ["1", str(2**40 + 0.5), None]),
+        ([{"a": 1}, "lost", {"a": 2.5}], "k.a", ["1", None, "2.5"]),
+    ],
+)
+def test_an_odd_value_in_a_list_changes_no_other(values, path, texts):
+    [decoded] = Frame({"k": values}).read(Columns(Fields(texts=(path,))))
+    assert [each[f"text {path}"] for each in events_of(decoded.batch)] == texts
+
+
 def test_parquet_has_nested_fields_and_whole_floats_as_keys(read):
     stored = io.BytesIO()
     pl.DataFrame({"a": [{"k": 7.0}, {"k": 7.5}, {"k": None}]}).write_parquet(stored)

@@ -4,11 +4,14 @@ import random
 import struct
 from decimal import Decimal, localcontext
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_detect import config
+from stream_detect.events.cells import DECIMAL, Cells
+from stream_detect.events.columns import Columns
 from stream_detect.events.decoder import Decoder
 from stream_detect.events.records import Records
 from stream_detect.events.texts import texts_of
@@ -151,6 +154,13 @@ def test_keys_read_as_text_and_only_null_has_no_hash():
     assert [keys[row] for row in range(len(written))] == expected
     assert keys.hashes.tolist() == texts_of(expected).hashes.tolist()
     assert len(set(keys.hashes.tolist())) == 7
+
+
+def test_a_negative_decimal_between_two_floats_is_still_a_number():
+    cells = Cells.blank(np.empty(0, np.uint8), 1, 1)
+    cells.table[0, 0] = DECIMAL, -(2**53 + 1) * 10, 1
+    batch = Columns(config.Fields(numbers=("a",))).read(cells, np.arange(1)).batch
+    assert batch.numbers["a"].tolist() == [float(-(2**53 + 1))]
 
 
 def test_the_hash_that_snapshots_hold_does_not_change():

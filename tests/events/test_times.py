@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from stream_detect import UserError
 from tests.events.decoding import decoder, mutations, outcomes
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -46,6 +47,13 @@ def test_iso_times_agree_with_python():
     "value",
     [
         *("2027-02-29", "2027-13-01", "2027-01-02T25:00", "2027-01-02T09:61", "01/02/2027", ""),
+        *(
+            "2100-02-29",
+            "2027-04-31",
+            "2027-01-02T09:30+24:00",
+            "2027-01-02T09:30+01:",
+            20270102093000,
+        ),
         *("2027-01-02 09:30 PM", "2027-01-02 09:30:00 EST", "soon", True, [1], 1e300, 10**30),
     ],
 )
@@ -74,6 +82,13 @@ def test_a_unit_or_a_pattern_can_be_given():
     assert times([46389.3958347222, "x"], time_format="excel") == [INSTANT, "bad_time"]
     written = ["02/Jan/2027:10:30:00.120 +0100", "2027-01-02"]
     assert times(written, time_format="%d/%b/%Y:%H:%M:%S.%f %z") == [INSTANT, "bad_time"]
+
+
+def test_a_pattern_means_what_it_means_in_python():
+    assert times(["02.01.2027 09:30:00,12"], time_format="%d.%m.%Y %H:%M:%S,%f") == [INSTANT]
+    assert times(["2/1/27"], time_format="%d/%m/%Y") == ["bad_time"]
+    with pytest.raises(UserError, match="gives no offset"):
+        times(["2027-01-02 09:30 EST"], time_format="%Y-%m-%d %H:%M %Z")
 
 
 def test_without_a_time_field_the_records_timestamp_counts():

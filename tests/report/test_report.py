@@ -144,7 +144,10 @@ def test_traces_hold_each_buckets_extremes_however_the_axis_grew(batch_size):
 
 
 def test_a_stray_time_does_not_stretch_the_axis():
-    assert plausible_range(np.array([100, 101, 9999, 102, -9999, 103, 104]), None) == (101, 103)
+    assert plausible_range(np.array([100, 101, 9999, 102, -9999, 103, 104]), None) == (100, 104)
+    times = np.arange(9000, 10_000)
+    times[500:503] = 0  # a producer's placeholder
+    assert plausible_range(times, None) == (9000, 9999)
     assert plausible_range(np.arange(100, 110), None) == (100, 109)
 
 

@@ -6,6 +6,6 @@ rule_files:
   - rules.yaml
 
 scrape_configs:
-  - job_name: stream-detect # StreamDetectDown looks for this name
+  - job_name: stream-detect
     static_configs:
       - targets: [detector:9464]

@@ -14,6 +14,21 @@ tests:
           - exp_labels: {severity: critical, job: stream-detect, instance: dead}
             exp_annotations: {summary: "A worker does not answer, or there is none."}
 
+  - name: down, in a job of another name that scrapes other things too
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="well"}', values: 1x10}
+      - {series: 'stream_detect_ready{job="pods", instance="well"}', values: 1x10}
+      - {series: 'up{job="pods", instance="dead"}', values: 1 0x10}
+      - {series: 'stream_detect_ready{job="pods", instance="dead"}', values: 1 stale}
+      - {series: 'up{job="pods", instance="no-worker"}', values: 0x10}
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: StreamDetectDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pods, instance: dead}
+            exp_annotations: {summary: "A worker does not answer, or there is none."}
+
   - name: no worker at all
     interval: 1m
     input_series:
@@ -22,7 +37,7 @@ tests:
       - eval_time: 9m
         alertname: StreamDetectDown
         exp_alerts:
-          - exp_labels: {severity: critical, job: stream-detect}
+          - exp_labels: {severity: critical}
             exp_annotations: {summary: "A worker does not answer, or there is none."}
 
   - name: stalled

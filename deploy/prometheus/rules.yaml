@@ -2,8 +2,12 @@
 groups:
   - name: stream-detect
     rules:
+      # Under another job's name, as in Kubernetes, a worker is known by having answered before.
       - alert: StreamDetectDown
-        expr: up{job="stream-detect"} == 0 or absent(up{job="stream-detect"})
+        expr: |
+          up{job="stream-detect"} == 0
+          or (up == 0 and on (job, instance) last_over_time(stream_detect_ready[1d]))
+          or on () absent(stream_detect_ready)
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -131,7 +131,10 @@ def _summarise(scan: Scan, firing: Counter[str], seconds: float) -> None:
         parts += [f"{counts[name]:,} {words}" for name, words in NOTABLE.items() if counts[name]]
         log.info("%s: %s.", monitor.name, ", ".join(parts))
         if not counts["scored"] and (monitor.measures or monitor.categories):
-            log.warning("%s scored nothing: it had too few events to learn from.", monitor.name)
+            cause = "it had too few events to learn from"
+            if counts["filtered"] and counts["filtered"] == scan.rows - scan.rejects.total():
+                cause = "no row passed its `where`"
+            log.warning("%s scored nothing: %s.", monitor.name, cause)
 
 
 def _counted(count: int, noun: str) -> str:

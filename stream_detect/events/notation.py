@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from stream_detect.errors import UserError
 
@@ -18,6 +19,7 @@ PATTERNS = {
 }
 
 
+@lru_cache(4096)  # cells such as NA and 45% repeat
 def readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits: `1,234` has two, and `1,5` has one."""
     text = " ".join(text.split()).replace("\u2212", "-")

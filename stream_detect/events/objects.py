@@ -9,19 +9,19 @@ from stream_detect.events.json_scan import REGISTRY_PREFIX
 from stream_detect.events.texts import spell
 
 
-def json_object(payload: bytes) -> dict[str, Any] | None:
+def json_fields(payload: bytes) -> dict[str, Any] | None:
+    """An object's values by path. None if it is no object."""
     try:
         event = json.loads(payload[REGISTRY_PREFIX:] if payload[:1] == b"\0" else payload)
+        return dict(_flattened(event, "")) if isinstance(event, dict) else None
     except (ValueError, RecursionError):
         return None
-    return event if isinstance(event, dict) else None
 
 
-def flattened(event: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each path that ends in something other than an object, with its value."""
+def _flattened(event: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in event.items():
         if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{name}.")
+            yield from _flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from stream_detect.arrays import Ints
 from stream_detect.events.cells import Cells
-from stream_detect.events.framing import Group, Schemas
 from stream_detect.events.json_format import JsonFormat
-from stream_detect.events.objects import flattened, json_object, python_value
+from stream_detect.events.objects import json_fields, python_value
 from stream_detect.events.records import Records
 from stream_detect.events.rejects import LARGEST_RECORD, TOMBSTONE, TOO_LARGE, UNKNOWN_SCHEMA
+from stream_detect.events.schemas.framing import Group, Schemas
 
 
 class Payloads:
@@ -74,8 +74,7 @@ class Payloads:
     def _sample(self, records: Records, group: Group) -> Iterator[dict[str, Any] | None]:
         if group.type in self._json_types:
             for start, end in zip(group.starts, self.spans(records)[1][group.rows], strict=True):
-                event = json_object(records.data[start:end].tobytes())
-                yield None if event is None else dict(flattened(event))
+                yield json_fields(records.data[start:end].tobytes())
         elif group.type and self._schemas and (reader := self._schemas.reader(*group.schema, ())):
             cells = self._cells(records, group, tuple(reader.paths))
             for row, reason in enumerate(cells.reasons):

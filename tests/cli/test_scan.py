@@ -55,6 +55,13 @@ def test_a_mistake_is_one_message_and_overwrites_nothing(file, tmp_path):
     assert "already uses that file" in scan(file, "--scores", file).stderr
 
 
+def test_a_filter_that_passes_nothing_is_named_as_the_cause(file, tmp_path):
+    (tmp_path / "c.yaml").write_text("monitors: [{where: host == nobody, features: cpu}]")
+    assert (
+        "no row passed its `where`" in scan(file, *OPTIONS, "--config", tmp_path / "c.yaml").stderr
+    )
+
+
 def test_a_pipe_gets_its_alert_before_it_ends():
     command = [sys.executable, "-m", "stream_detect", "scan", "-", *OPTIONS, "--alpha", "1e-6"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -17,10 +17,9 @@ import zstandard
 
 from stream_detect import UserError
 from stream_detect.config import Fields
-from stream_detect.events import streams
 from stream_detect.events.batch import concat
 from stream_detect.events.columns import Columns
-from stream_detect.events.files import open_file
+from stream_detect.events.files import open_file, streams
 from stream_detect.events.frames import Frame
 from tests.events.decoding import events_of, mutations
 
@@ -57,6 +56,7 @@ def read(tmp_path):
         PLAIN.replace(",", " , ").replace("\n", "\n\n"),
         "Report of today\n\n" + PLAIN,
         "Report,,\n,,\n" + PLAIN,
+        "Device,pump 3\n" + PLAIN,
         "sep=;\nt;k;v\n1;7;1.234,5\n2;b;-\n",
         ',t,k,v\n0,1,7.0,"$1,234.50"\n1,2,b,NA\n',
         '"t","k","v",\n"1","7","1234.5",\n"2","b"\n',

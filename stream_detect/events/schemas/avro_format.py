@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from stream_detect.arrays import Bytes, Ints
-from stream_detect.events import avro_scan as scan
-from stream_detect.events import decimals
 from stream_detect.events.cells import BOOLEAN, ESCAPED, FLOAT, INSTANT, INTEGER, NULL, TEXT, Cells
 from stream_detect.events.registry import Schema
 from stream_detect.events.rejects import DEEPEST_NESTING
-from stream_detect.events.wanted import Wanted, beneath, map_keys, wanted_of
+from stream_detect.events.schemas import avro_scan as scan
+from stream_detect.events.schemas import decimals
+from stream_detect.events.schemas.wanted import Wanted, beneath, map_keys, wanted_of
 
 Type = dict[str, Any]
 

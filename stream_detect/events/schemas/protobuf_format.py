@@ -7,8 +7,6 @@ import numpy as np
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
 
 from stream_detect.arrays import Bytes, Ints
-from stream_detect.events import decimals
-from stream_detect.events import protobuf_scan as scan
 from stream_detect.events.cells import (
     BOOLEAN,
     DECIMAL,
@@ -20,10 +18,12 @@ from stream_detect.events.cells import (
     TEXT,
     Cells,
 )
-from stream_detect.events.protobuf_types import Types
 from stream_detect.events.registry import Schema
 from stream_detect.events.rejects import DEEPEST_NESTING
-from stream_detect.events.wanted import Wanted, beneath, map_keys, wanted_of
+from stream_detect.events.schemas import decimals
+from stream_detect.events.schemas import protobuf_scan as scan
+from stream_detect.events.schemas.protobuf_types import Types
+from stream_detect.events.schemas.wanted import Wanted, beneath, map_keys, wanted_of
 
 SCALARS = {  # the wire type, how to read it, and the kind of cell
     Field.TYPE_DOUBLE: (scan.EIGHT_BYTES, scan.PLAIN, FLOAT),

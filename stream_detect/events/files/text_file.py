@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from stream_detect.events import streams
+from stream_detect.events.files import streams
 from stream_detect.events.rejects import LARGEST_RECORD
 from stream_detect.events.source import SAMPLE_ROWS
 
@@ -14,9 +14,11 @@ PIPE_SAMPLE_ROWS = 30  # a slow pipe must not keep its first alerts waiting
 
 
 class TextFile:
-    def __init__(self, file: io.BufferedReader, name: str, path: Path | None) -> None:
+    def __init__(
+        self, file: io.BufferedReader, name: str, path: Path | None, patient: bool = False
+    ) -> None:
         self.name, self.path = name, path  # with a path, it can be opened again
-        self.sample_rows = SAMPLE_ROWS if file.seekable() else PIPE_SAMPLE_ROWS
+        self.sample_rows = SAMPLE_ROWS if patient or file.seekable() else PIPE_SAMPLE_ROWS
         self._file = file
         self._size = path.stat().st_size if path else 0
         self._rest = streams.pieces(file, name)

@@ -11,10 +11,10 @@ from tempfile import NamedTemporaryFile
 from typing import cast
 
 from stream_detect.errors import UserError
-from stream_detect.events.csv_file import CsvFile
-from stream_detect.events.json_file import JsonArrayFile, JsonLinesFile
+from stream_detect.events.files.csv_file import CsvFile
+from stream_detect.events.files.json_file import JsonArrayFile, JsonLinesFile
+from stream_detect.events.files.text_file import TextFile
 from stream_detect.events.source import Source
-from stream_detect.events.text_file import TextFile
 
 JSON_OBJECT = re.compile(rb'^[ \t]*\{\s*["}]', re.MULTILINE)
 JSON_ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*$)")
@@ -22,17 +22,23 @@ JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
 @contextmanager
-def open_file(path: str | os.PathLike[str], decimal: str | None = None) -> Iterator[Source]:
-    """`-` is standard input. `decimal` is a CSV file's decimal mark, if the user names it."""
+def open_file(
+    path: str | os.PathLike[str], decimal: str | None = None, patient: bool = False
+) -> Iterator[Source]:
+    """`-` is standard input. `decimal` is a CSV file's decimal mark, if the user names it.
+
+    If `patient`, a pipe is waited for until it has given as large a sample as a file would.
+    """
     with ExitStack() as stack:
         if path == "-":
-            text = TextFile(cast(io.BufferedReader, sys.stdin.buffer), "standard input", None)
+            stdin = cast(io.BufferedReader, sys.stdin.buffer)
+            text = TextFile(stdin, "standard input", None, patient)
         else:
             try:
                 file = stack.enter_context(Path(path).open("rb"))
             except OSError as error:
                 raise UserError(f"cannot read {path}: {error.strerror}") from None
-            text = TextFile(file, str(path), Path(path) if file.seekable() else None)
+            text = TextFile(file, str(path), Path(path) if file.seekable() else None, patient)
         yield _source(text, decimal, stack)
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from stream_detect.arrays import Bytes, Ints
 from stream_detect.compiled import helper, kernel
 from stream_detect.events.cells import END, ESCAPED, FLOAT, INTEGER, KIND, NULL, START, TEXT
-from stream_detect.events.decimals import LONGEST_DECIMAL, UNSIGNED
 from stream_detect.events.rejects import MALFORMED, TOO_DEEP, TRUNCATED
+from stream_detect.events.schemas.decimals import LONGEST_DECIMAL, UNSIGNED
 
 VARINT, EIGHT_BYTES, DELIMITED, GROUP_START, GROUP_END, FOUR_BYTES = range(6)
 

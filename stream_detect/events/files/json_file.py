@@ -11,11 +11,11 @@ import numpy as np
 from stream_detect.arrays import Bytes, Ints
 from stream_detect.errors import UserError
 from stream_detect.events.cells import KIND, Cells
+from stream_detect.events.files.text_file import TextFile
 from stream_detect.events.json_format import JsonFormat
-from stream_detect.events.objects import flattened, json_object
+from stream_detect.events.objects import json_fields
 from stream_detect.events.rejects import LARGEST_RECORD
 from stream_detect.events.source import SAMPLE_ROWS, Source
-from stream_detect.events.text_file import TextFile
 
 LARGEST_ARRAY = 256 << 20
 ROWS_AT_ONCE = 1 << 15
@@ -32,7 +32,7 @@ class JsonLinesFile(Source):
     def _sample(self) -> list[dict[str, Any]]:
         rows = self._text.sample_rows
         lines = self._text.head(rows).split(b"\n", rows)[:rows]
-        events = [dict(flattened(event)) for event in map(json_object, lines) if event is not None]
+        events = [event for event in map(json_fields, lines) if event is not None]
         if not events and lines[0].strip() == b"{":
             raise UserError(f"{self.name} needs one object on each line; `jq -c .` writes that")
         return events
@@ -94,8 +94,8 @@ class JsonArrayFile(Source):
             raise UserError(f"{self.name} is not a valid JSON array: {error}") from None
 
     def sample(self) -> list[dict[str, Any]]:
-        events = (json_object(bytes(item)) for item in self._items[:SAMPLE_ROWS])
-        return [dict(flattened(event)) for event in events if event is not None]
+        events = (json_fields(bytes(item)) for item in self._items[:SAMPLE_ROWS])
+        return [event for event in events if event is not None]
 
     def lacking(self, paths: Sequence[str]) -> list[str]:
         return []

@@ -5,8 +5,8 @@ import numpy as np
 from stream_detect.arrays import Bytes, Ints
 from stream_detect.compiled import helper, kernel
 from stream_detect.events.cells import END, ESCAPED, FLOAT, INSTANT, KIND, NULL, START
-from stream_detect.events.decimals import LONGEST_DECIMAL
 from stream_detect.events.rejects import MALFORMED, TOO_DEEP, TRUNCATED
+from stream_detect.events.schemas.decimals import LONGEST_DECIMAL
 
 # An instruction: an operation, the column to fill or -1, the cell's kind, and two arguments.
 OPERATION, COLUMN, CELL_KIND, FIRST, SECOND = range(5)

@@ -6,10 +6,9 @@ message in its file follows. The frame stands in a header, or else before the pa
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -17,30 +16,18 @@ import numpy as np
 from stream_detect.arrays import Bools, Bytes, Ints
 from stream_detect.compiled import kernel
 from stream_detect.errors import UserError
-from stream_detect.events import decimals
-from stream_detect.events.avro_format import AvroSchema
-from stream_detect.events.cells import Cells, read_only
+from stream_detect.events.cells import read_only
 from stream_detect.events.envelope import header_spans
 from stream_detect.events.records import Records
 from stream_detect.events.registry import RegistryClient, Schema, UnusableSchema
+from stream_detect.events.schemas import decimals
+from stream_detect.events.schemas.readers import Reader, reader_of
 
 log = logging.getLogger(__name__)
 
 LONGEST_FRAME = 64
 MOST_REMEMBERED = 1024
-MOST_PATHS = 1000
 ASK_AGAIN_SECONDS = 60  # about a schema that the registry did not have
-
-
-class Format(Protocol):
-    def cells(self, data: Bytes, starts: Ints, ends: Ints) -> Cells: ...
-
-
-class Reader(NamedTuple):
-    """A binary schema."""
-
-    format: Format
-    paths: list[str]  # all that it offers
 
 
 class Group(NamedTuple):
@@ -111,7 +98,7 @@ class Schemas:
     ) -> Reader | None:
         schema = self._schema(name)
         try:
-            return _reader(schema, indexes, paths) if schema else None
+            return reader_of(schema, indexes, paths) if schema else None
         except UserError:
             raise
         # The schema is someone else's text, so any of these only means that it is not valid.
@@ -128,18 +115,6 @@ class Schemas:
             return None
 
 
-def _reader(schema: Schema, indexes: Sequence[int], paths: Sequence[str | None]) -> Reader:
-    if schema.type == "AVRO":
-        avro = AvroSchema(schema)
-        return Reader(avro.format(paths), list(dict.fromkeys(islice(avro.paths(), MOST_PATHS))))
-    try:
-        from stream_detect.events.protobuf_format import ProtobufSchema
-    except ImportError:
-        raise UserError("the topic holds Protobuf: install stream-detect[protobuf]") from None
-    message = ProtobufSchema(schema, indexes)
-    return Reader(message.format(paths), list(islice(message.paths(), MOST_PATHS)))
-
-
 def warm_up(format_name: str) -> None:
     """Compile the kernels of a binary format, with a schema that needs no registry."""
     data, spans = np.zeros(5, np.uint8), (np.array([0]), np.array([5]))
@@ -148,7 +123,7 @@ def warm_up(format_name: str) -> None:
     if format_name != "json":
         empty_message = "IgMKAU0="  # a descriptor of `message M {}`
         text = '"null"' if format_name == "avro" else empty_message
-        reader = _reader(Schema(format_name.upper(), text, {}), (0,), ())
+        reader = reader_of(Schema(format_name.upper(), text, {}), (0,), ())
         decimals.resolved(reader.format.cells(data, *spans))
 
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from stream_detect.config import Fields
 from stream_detect.errors import UserError
-from stream_detect.events import csv_scan
 from stream_detect.events.cells import Cells
 from stream_detect.events.columns import Columns
+from stream_detect.events.files import csv_scan
+from stream_detect.events.files.text_file import TextFile
 from stream_detect.events.notation import Notation
 from stream_detect.events.rejects import LARGEST_RECORD
 from stream_detect.events.source import Source
-from stream_detect.events.text_file import TextFile
 
 DELIMITERS = "\t;|,"  # where several fit, the comma is the likeliest to be part of a value
 DECIMAL_COMMA = re.compile(r"\s*(-?\d+(,\d+)?)?\s*")  # a line of a file with one column
@@ -131,11 +131,16 @@ def _layout(lines: list[str], delimiter: str) -> Layout | None:
     ):
         return None
     filled = max(sum(map(bool, cells)) for cells, _ in rows if len(cells) == width)
-    for cells, end in rows:
-        named = sum(map(bool, cells))
-        if (named > 1 and named * 2 > filled) or (len(cells) == width and cells[-1]):
-            return Layout(delimiter, cells, end, (count, -end))
-    return None
+    headers = [
+        Layout(delimiter, cells, end, (count, -end))
+        for cells, end in rows
+        if sum(map(bool, cells)) > max(1, filled / 2) or (len(cells) == width and cells[-1])
+    ]
+    if headers and len(headers[0].names) < filled:  # such as `Device,pump 3` above three columns
+        whole = next((each for each in headers if len(each.names) >= filled), headers[0])
+        if not any(name[:1].isdecimal() for name in whole.names):
+            return whole
+    return headers[0] if headers else None
 
 
 def _single_column(lines: list[str]) -> Layout:

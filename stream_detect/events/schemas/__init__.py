@@ -1,0 +1,1 @@
+"""Records whose schema is in a registry: their frames, Avro and Protobuf."""

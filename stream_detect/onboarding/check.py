@@ -61,7 +61,7 @@ def findings(config: Config, file: str | None) -> Iterator[Finding]:
 
 
 def _of_file(config: Config, path: str) -> Iterator[Finding]:
-    with open_file(path) as source:
+    with open_file(path, patient=True) as source:
         columns, parts = source.columns(config.fields), []
         for decoded in source.read(columns):
             parts.append(decoded)

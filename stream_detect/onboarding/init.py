@@ -53,7 +53,7 @@ def with_assignments(kafka: dict[str, Any], assignments: Sequence[str]) -> dict[
 def draft_for_file(
     path: str, kafka: dict[str, Any] | None, key: str | None, time: str | None
 ) -> str:
-    with open_file(path) as source:
+    with open_file(path, patient=True) as source:
         events = source.sample()
     if not events:
         raise UserError(f"{source.name} has no rows that can be read")

@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 import uuid
 
 import pytest
@@ -87,7 +89,7 @@ def test_a_file_gives_a_configuration_that_finds_its_fault(file, tmp_path):
 
 def test_odd_field_names_survive_the_trip_through_yaml(tmp_path):
     names = ["no", "a: b #c", "x\nname: y", "${HOME}", "max(t)", "@größe", "null", "a,b"]
-    rows = [json.dumps(dict.fromkeys(names, at * 1.5)) for at in range(20)]
+    rows = [json.dumps(dict.fromkeys(names, at % 7 * 1.5)) for at in range(20)]
     (tmp_path / "odd.jsonl").write_text("\n".join(rows))
     command("init", tmp_path / "odd.jsonl", "-o", tmp_path / "c.yaml")
     assert config.load(tmp_path / "c.yaml").fields.numbers == tuple(names)
@@ -163,3 +165,9 @@ def test_init_says_why_a_field_is_left_out_and_when_a_time_needs_a_format(tmp_pa
     draft = command("init", tmp_path / "t.csv", "--time", "when").stdout
     for part in ("env: never changes", "request: too many values", "# time_format:"):
         assert part in draft
+
+
+def test_a_pipe_is_sampled_as_fully_as_a_file(file):
+    init = [sys.executable, "-m", "stream_detect", "init", "-"]
+    draft = subprocess.run(init, input=file.read_text(), capture_output=True, text=True).stdout
+    assert "from 1,000 rows" in draft

@@ -43,9 +43,10 @@ class JsonFormat:
         lookup = (self._edges, self._buckets, self._names, self._stack, self._scratch)
         if not json_scan.find_cells(cells.data, starts, ends, *lookup, cells.table, cells.reasons):
             return cells
-        copy = data.copy()  # a rejected record's payload must stay as it came
-        json_scan.unescape_cells(cells.data, copy, cells.table)
-        return cells.over(copy)
+        # Not in place, since a wanted object may hold the text. Unescaped, it is never longer.
+        out = np.empty(2 * len(data), np.uint8)
+        out[: len(data)] = data
+        return cells.over(out[: json_scan.unescape_cells(cells.data, out, cells.table)])
 
     def _free_bucket(self, bucket: int, name: bytes) -> int:
         for byte in name:

@@ -130,14 +130,16 @@ def find_cells(
 
 
 @kernel
-def unescape_cells(data: Bytes, copy: Bytes, table: Ints) -> None:
-    """Turn ESCAPED cells into TEXT in a copy of the buffer. Text only ever gets shorter."""
+def unescape_cells(data: Bytes, out: Bytes, table: Ints) -> int:
+    """Write ESCAPED cells as TEXT from `out[len(data)]` on, and return where they end."""
+    written = len(data)
     for row in range(table.shape[0]):
         for column in range(table.shape[1]):
-            if table[row, column, KIND] == ESCAPED:
-                start, end = table[row, column, START], table[row, column, END]
-                table[row, column, END] = _unescape(data, start, end, copy, start)
-                table[row, column, KIND] = TEXT
+            cell = table[row, column]
+            if cell[KIND] == ESCAPED:
+                end = _unescape(data, cell[START], cell[END], out, written)
+                cell[KIND], cell[START], cell[END], written = TEXT, written, end, end
+    return written
 
 
 @helper

@@ -40,10 +40,10 @@ class Notation:
     """A file's decimal mark: the one that the user names, or else that a sample proves."""
 
     def __init__(self, mark: str | None, sample: Iterable[str]) -> None:
-        self.mark, self._proven = mark or ".", mark is not None
+        self.mark, self.proven = mark or ".", mark is not None
         for text in () if mark else sample:
             if ("." in text or "," in text) and len(found := readings(text)) == 1:
-                self.mark, self._proven = next(iter(found)), True
+                self.mark, self.proven = next(iter(found)), True
                 break
 
     def read(self, text: str, path: str, row: int) -> float:
@@ -51,10 +51,23 @@ class Notation:
         found = readings(text)
         if not found:
             return math.nan
-        if self.mark in found and (self._proven or len(set(found.values())) == 1):
+        if self.mark in found and (self.proven or len(set(found.values())) == 1):
             return found[self.mark] if math.isfinite(found[self.mark]) else math.nan
-        problem = "could be read in two ways" if len(found) == 2 else "has another decimal mark"
-        raise UserError(
-            f"row {row:,}: {path} is {text[:40]!r}, which {problem}. "
-            "Name the file's decimal mark with --decimal . or --decimal ,"
-        )
+        raise _doubt(text, path, row)
+
+
+def refuse_grouping_points(path: str, sample: list[str]) -> None:
+    """Beside 999, and with no proof of a decimal point, 1.234 may well be a thousand and more."""
+    for row, text in enumerate(sample if any(map(str.isdecimal, sample)) else ()):
+        if "." in text and len(readings(text)) == 2:
+            raise _doubt(text, path, row)
+
+
+def _doubt(text: str, path: str, row: int) -> UserError:
+    problem = (
+        "could be read in two ways" if len(readings(text)) == 2 else "has another decimal mark"
+    )
+    return UserError(
+        f"row {row:,}: {path} is {text[:40]!r}, which {problem}. "
+        "Name the file's decimal mark with --decimal . or --decimal ,"
+    )

@@ -113,6 +113,8 @@ def test_an_ambiguous_number_is_never_guessed(read):
     with pytest.raises(UserError, match=r"row 1: v is '1,234'.*--decimal"):
         read(content)
     assert [read(content, decimal=mark)[1]["v"] for mark in ".,"] == [1234, 1.234]
+    with pytest.raises(UserError, match=r"row 1: v is '1.234'.*--decimal"):
+        read("t;k;v\n1;a;999\n2;a;1.234\n")
 
 
 @pytest.mark.parametrize(

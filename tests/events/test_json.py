@@ -163,6 +163,11 @@ def test_a_negative_decimal_between_two_floats_is_still_a_number():
     assert batch.numbers["a"].tolist() == [float(-(2**53 + 1))]
 
 
+def test_an_object_stays_whole_when_a_member_of_it_is_unescaped():
+    [got] = outcomes(decoder(texts=["a", "a.b"]), [rb'{"a": {"b": "x\ty"}}'])
+    assert got == {"text a": r'{"b": "x\ty"}', "text a.b": "x\ty"}
+
+
 def test_the_hash_that_snapshots_hold_does_not_change():
     assert texts_of(["a", None, ""]).hashes.tolist() == [
         16330222226554371071,

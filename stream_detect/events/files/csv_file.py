@@ -15,7 +15,7 @@ from stream_detect.events.cells import Cells
 from stream_detect.events.columns import Columns
 from stream_detect.events.files import csv_scan
 from stream_detect.events.files.text_file import TextFile
-from stream_detect.events.notation import Notation
+from stream_detect.events.notation import Notation, refuse_grouping_points
 from stream_detect.events.rejects import LARGEST_RECORD
 from stream_detect.events.source import Source
 
@@ -69,8 +69,11 @@ class CsvFile(Source):
 
     def columns(self, fields: Fields) -> Columns:
         names = [self._name_for(path) or path for path in fields.numbers]
-        cells = (row.get(name, "") for row in self.sample() for name in names)
-        return Columns(fields, Notation(self._decimal, cells))
+        sample = self.sample()
+        notation = Notation(self._decimal, (row.get(name, "") for row in sample for name in names))
+        for name in names if self._delimiter == ";" and not notation.proven else ():
+            refuse_grouping_points(name, [row.get(name, "") for row in sample])
+        return Columns(fields, notation)
 
     def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
         wanted = [self._name_for(path) for path in paths]

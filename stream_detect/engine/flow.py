@@ -205,4 +205,4 @@ class Flow:
         if self._windows:
             self._windows.restored()
         if self._judge:
-            self._judge.restored(now)
+            self._judge.restored()

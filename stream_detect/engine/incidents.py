@@ -16,7 +16,7 @@ from stream_detect.engine.clock import EARLY, NEVER
 from stream_detect.engine.output import Alert
 from stream_detect.engine.points import Points, Stretch
 from stream_detect.events.batch import NO_TIME
-from stream_detect.state import Table
+from stream_detect.state import State
 
 # A key has stopped once it has missed this many of its usual gaps, and at least this long.
 IDLE_GAPS = 10
@@ -29,13 +29,17 @@ OPENED, CALMED, TIMED_OUT = range(3)  # kinds of change
 
 
 class Incidents:
-    def __init__(self, keys: Table, resolve_after: int, alerts: Alerts) -> None:
+    def __init__(self, state: State, resolve_after: int, alerts: Alerts) -> None:
+        # None times out before this. It is saved because it decides when a shuffle's clock moves.
+        state.shared.declare("incidents_due", (), np.int64)
+        self._due = state.shared["incidents_due"]
+        keys = state.keys
         keys.declare("incident", (LAST_FLAGGED + 1,), np.int64)
         keys.declare("peak")
         # When each open incident began, and its firing alert, packed to a third of a dict's size.
         self._open: dict[int, bytes] = keys.declare_objects("incident")
         self._keys, self._resolve_after, self._alerts = keys, resolve_after, alerts
-        self._due = NEVER  # no incident times out before this
+        self._due[0] = NEVER
 
     def __len__(self) -> int:
         return len(self._open)
@@ -55,7 +59,7 @@ class Incidents:
             *(points.slots, points.times, points.clock, points.heard, scores, flagged, shifted),
             *(self._resolve_after, self._keys["incident"], self._keys["peak"], changes, peaks),
         )
-        self._due = min(self._due, due)
+        self._due[0] = min(self._due[0], due)
         if not count:
             return
         kinds, rows, flags, lasts, deadlines = changes[:count].T
@@ -81,13 +85,13 @@ class Incidents:
     def time_out(self, stretch: Stretch) -> None:
         """End the incidents of keys that have stopped. The others' end at their next point."""
         now = int(stretch.moments.clock[-1])
-        if now < self._due:
+        if now < self._due[0]:
             return
         slots = np.fromiter(self._open, np.int64)
         rows = self._keys["incident"][slots]
         deadlines = rows[:, HEARD] + EARLY + np.maximum(IDLE_GAPS * rows[:, GAP], SHORTEST_IDLE)
         over = deadlines <= now
-        self._due = int(deadlines[~over].min(initial=NEVER))
+        self._due[0] = deadlines[~over].min(initial=NEVER)
         positions = stretch.positions(deadlines[over]).tolist()
         for slot, position, deadline in zip(
             slots[over].tolist(), positions, deadlines[over].tolist(), strict=True
@@ -126,10 +130,7 @@ class Incidents:
         return sizes
 
     def next_deadline(self) -> int:
-        return self._due if self._open else NEVER
-
-    def restored(self, now: int) -> None:
-        self._due = now + 1
+        return int(self._due[0]) if self._open else NEVER
 
 
 @kernel

@@ -28,7 +28,7 @@ class Judge:
         state.shared.declare("progress", (2,), np.int64)
         self.scorer, self.rules = scorer, rules
         self.seasons = Seasons(state, monitor) if monitor.season_us else None
-        self.incidents = Incidents(state.keys, monitor.resolve_after, alerts)
+        self.incidents = Incidents(state, monitor.resolve_after, alerts)
         self._state, self._monitor, self._alerts = state, monitor, alerts
 
     def judge(self, stretch: Stretch, points: Points, counts: Counter[str]) -> Scored:
@@ -114,8 +114,7 @@ class Judge:
             known["season_learned"] = self.seasons.learned(slot)
         return known | {"alpha": self.rules.alpha, "incident": self.incidents.firing_alert(slot)}
 
-    def restored(self, now: int) -> None:
+    def restored(self) -> None:
         self.scorer.restored()
-        self.incidents.restored(now)
         if self.seasons:
             self.seasons.restored()

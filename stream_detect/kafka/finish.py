@@ -17,7 +17,7 @@ class FinishLine:
     ) -> None:
         self.ends = dict(ends)
         self._sources = dict(ends)
-        self._shuffled = [each for stage in layout.shuffles for each in stage.topic.all()]
+        self._shuffled = [each for each in layout.partitions if each.topic != layout.kafka.topic]
         self._cluster = cluster
         self._released = False
 

@@ -5,7 +5,7 @@ close incidents that the committed alerts know nothing of.
 """
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 from kafka import TopicPartition
@@ -15,7 +15,7 @@ from stream_detect.engine.snapshot import Blocks, DamagedError, SavedState
 from stream_detect.errors import UserError
 from stream_detect.events.records import Records
 from stream_detect.kafka.store import Manifest
-from stream_detect.kafka.task import Outbox, Progress, Setup, Task, Tasks
+from stream_detect.kafka.task import Outbox, Progress, Setup, SourceTask, Task, Tasks
 
 log = logging.getLogger(__name__)
 
@@ -86,13 +86,15 @@ def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
         if name in old.states and (output := old.engine.forget(name, None)):
             task.emit(output)
     old.flush()
-    for name in old.states.keys() & task.states.keys() - dropped.keys():
-        if name.startswith("@") and old.setup.config.time != setup.config.time:
-            continue
+    # A shuffle that stands empty drops its clock too, and the events that were waiting in it.
+    in_use = isinstance(task, SourceTask) or bool(old.setup.monitors and setup.monitors)
+    continues = in_use and _reading_of_times(old.setup) == _reading_of_times(setup)
+    for name in old.states.keys() & task.states.keys() - dropped.keys() if continues else ():
         blocks: Blocks = {}
         snapshot.load(task.states[name], snapshot.save(old.states[name], (), blocks), blocks)
     task.restored()
-    task.progress, task.stored = old.progress, old.stored
+    task.progress = old.progress if continues else Progress(old.progress.offset)
+    task.stored = old.stored
     task.progress.snapshot = b""
     return task
 
@@ -100,27 +102,23 @@ def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
 def _dropped(old: Setup, new: Setup, reset: str | None) -> dict[str, str]:
     """The monitors whose state cannot be kept, and why."""
     dropped, placed = {}, new.placed()
-    elsewhere: Collection[str] = [monitor.name for monitor in new.config.monitors]
+    configured = [monitor.name for monitor in new.config.monitors]
     for name, monitor in old.placed().items():
         if name == reset:
             dropped[name] = "is reset, and learns anew"
-        elif name not in elsewhere:
+        elif name not in configured:
             dropped[name] = "was removed; its models are dropped"
+        elif _reading_of_times(old) != _reading_of_times(new):
+            dropped[name] = "learns anew, because `time` or `time_format` changed"
         elif name not in placed:
             dropped[name] = "learns anew, because its keys are now spread differently"
         elif changed := _changes(monitor.model_settings(), placed[name].model_settings()):
             dropped[name] = f"learns anew, because its {changed} changed"
-        elif old.config.time != new.config.time:
-            dropped[name] = "learns anew, because the time field changed"
-    keys = {each.name: sorted(each.key_fields) for each in new.config.monitors}
-    for monitor in old.config.monitors if old.feeds_shuffle else ():
-        moved = monitor.name in placed or keys.get(monitor.name) != sorted(monitor.key_fields)
-        if moved and monitor.name not in old.monitors:
-            dropped[monitor.name] = (
-                "has left its shuffle topic, and its models with it. If it was the last monitor "
-                "there, its open incidents stay unresolved"
-            )
     return dropped
+
+
+def _reading_of_times(setup: Setup) -> tuple[str | None, str | None]:
+    return setup.config.time, setup.config.time_format
 
 
 def _changes(old: dict[str, object], new: dict[str, object]) -> str:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -69,13 +70,11 @@ class Restorer:
         beginnings, ends = self._cluster.beginnings(committed), self._cluster.ends(committed)
         for partition, stored in self.stored(list(committed)):
             offset, present = committed[partition], range(beginnings[partition], ends[partition])
-            try:
+            with self._damage_explained(partition):
                 if stored.exists:
                     task = self._resumed(partition, stored, offset, present, mending)
                 else:
                     task = self._fresh(partition, stored, offset, present)
-            except DamagedError as error:
-                raise _damaged(partition, self._layout.state.name, error) from None
             if task.progress.offset < present.start:
                 log.error(
                     "%s: offsets %d to %d were deleted before they were read, and are not scored",
@@ -88,15 +87,14 @@ class Restorer:
     def peek(self, partitions: Sequence[TopicPartition]) -> Iterator[Task]:
         """The tasks that have state, under the settings that they last ran with."""
         for partition, stored in self.stored(partitions):
-            if stored.exists:
-                try:
+            if not stored.exists:
+                continue
+            try:
+                yield self._replayed(partition, stored)
+            except DamagedError:  # the read may have ended inside a worker's transaction
+                [(_, stored)] = self.stored([partition])
+                with self._damage_explained(partition):
                     yield self._replayed(partition, stored)
-                except DamagedError:  # the read may have ended inside a worker's transaction
-                    [(_, stored)] = self.stored([partition])
-                    try:
-                        yield self._replayed(partition, stored)
-                    except DamagedError as error:
-                        raise _damaged(partition, self._layout.state.name, error) from None
 
     def farewell(self, partition: TopicPartition, stored: Stored) -> list[Outbox]:
         """The alerts that resolve a task's open incidents, as far as its state can be read."""
@@ -192,6 +190,8 @@ class Restorer:
         """Why going on would be wrong, and what mends it."""
         before, now = manifest.setup, self.tasks.setups[partition.topic]
         if self._was_recreated(partition, manifest):
+            if partition.topic != self._layout.kafka.topic and not before.monitors:
+                return None  # a shuffle that had been abandoned
             return (
                 f"the topic was deleted and created again. {RESUME} keeps the models and reads "
                 f"the new topic from its start; {RESET} learns anew."
@@ -216,6 +216,21 @@ class Restorer:
         if committed and committed.is_ours and committed.offset > progress.offset:
             raise DamagedError("it is older than the group's offset")
         return None
+
+    @contextmanager
+    def _damage_explained(self, partition: TopicPartition) -> Iterator[None]:
+        try:
+            yield
+        except DamagedError as error:
+            whose, mend = "", RESET
+            if error.monitor:
+                whose = f"monitor {error.monitor} on "
+                mend = f"`stream-detect state reset CONFIG --monitor {error.monitor}`"
+            raise StateError(
+                f"the state of {whose}{partition.topic}/{partition.partition} in "
+                f"{self._layout.state.name} cannot be used: {error}. If another version wrote it, "
+                f"run that one; or learn anew with {mend}."
+            ) from None
 
     def _was_recreated(self, partition: TopicPartition, manifest: Manifest) -> bool:
         before, now = manifest.setup.topic_id, self.tasks.setups[partition.topic].topic_id
@@ -242,14 +257,3 @@ class Restorer:
 def _move(task: Task, offset: int) -> None:
     """A replay cannot skip, so a move calls for a new snapshot."""
     task.progress.offset, task.progress.snapshot = offset, b""
-
-
-def _damaged(partition: TopicPartition, state_topic: str, error: DamagedError) -> StateError:
-    whose, mend = "", RESET
-    if error.monitor:
-        whose = f"monitor {error.monitor} on "
-        mend = f"`stream-detect state reset CONFIG --monitor {error.monitor}`"
-    return StateError(
-        f"the state of {whose}{partition.topic}/{partition.partition} in {state_topic} cannot be "
-        f"used: {error}. If another version wrote it, run that one; or learn anew with {mend}."
-    )

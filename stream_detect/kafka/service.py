@@ -95,6 +95,8 @@ class Service:
         for stage in layout.shuffles:
             names = ", ".join(monitor.name for monitor in stage.monitors)
             log.info("Shuffling events for %s through %s", names, stage.topic.name)
+        for stage in layout.abandoned:
+            log.info("No monitor uses %s; delete it once it has been taken over", stage.topic.name)
         self._metrics.beat(False, "compiling")
         warm_up(self._config)
         self._started = True

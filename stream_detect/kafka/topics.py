@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -53,6 +53,8 @@ class Layout:
     config: Config
     source: Stage
     shuffles: list[Stage]
+    # Shuffles that no monitor uses any more. Workers still take them, to resolve their incidents.
+    abandoned: list[Stage]
     state: Topic
 
     @property
@@ -61,7 +63,7 @@ class Layout:
 
     @property
     def stages(self) -> dict[str, Stage]:
-        return {stage.topic.name: stage for stage in (self.source, *self.shuffles)}
+        return {each.topic.name: each for each in (self.source, *self.shuffles, *self.abandoned)}
 
     @property
     def partitions(self) -> list[TopicPartition]:
@@ -100,7 +102,9 @@ def placement(config: Config, partitions: int) -> dict[str, list[Monitor]]:
             topic = kafka.topic
         else:
             readable = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(key)).strip("-")[:60] or "all"
-            topic = f"{config.name}.shuffle.{readable}-{xxh32_hexdigest(repr(key).encode())}"
+            # Blocks hold times as they were read, so another reading of them needs another topic.
+            digest = xxh32_hexdigest(repr((key, config.time, config.time_format)).encode())
+            topic = f"{config.name}.shuffle.{readable}-{digest}"
         placed.setdefault(topic, []).append(monitor)
     return placed
 
@@ -136,7 +140,14 @@ class Cluster:
         name = state_topic(self._config)
         state = self._obtain(name, source.partitions, STATE_TOPIC_SETTINGS, create)
         self._require_compaction(name)
-        return Layout(self._config, Stage(source, local), shuffles, state)
+        abandoned = [Stage(topic, []) for topic in self._shuffles_besides(placed)]
+        return Layout(self._config, Stage(source, local), shuffles, abandoned, state)
+
+    def _shuffles_besides(self, used: Container[str]) -> Iterator[Topic]:
+        pattern = re.escape(self._config.name) + r"\.shuffle\.[A-Za-z0-9-]+-[0-9a-f]{8}"
+        for name in sorted(self.admin.list_topics()):
+            if re.fullmatch(pattern, name) and name not in used and (topic := self.describe(name)):
+                yield topic
 
     def describe(self, name: str) -> Topic | None:
         [found] = self.admin.describe_topics([name])

@@ -115,7 +115,11 @@ def reloaded(old):
         for label, table in state.tables.items():
             copy = new.states[name].tables[label]
             copy.rows = table.rows
-            copy.arrays.update({column: array.copy() for column, array in table.arrays.items()})
+            for column, array in table.arrays.items():
+                if label == "shared":  # it never grows, so it may have lent its arrays out
+                    copy[column][...] = array
+                else:
+                    copy.arrays[column] = array.copy()
             for column, objects in table.objects.items():
                 backwards = dict(reversed(objects.items()))
                 copy.objects[column].update(

@@ -5,20 +5,25 @@ from collections import Counter
 import numpy as np
 import pytest
 from confluent_kafka.admin import NewPartitions
+from kafka import TopicPartition
 
 import stream_detect
 from stream_detect.config import Monitor, parse
+from stream_detect.config.kafka import Kafka
 from stream_detect.engine import snapshot
 from stream_detect.engine.clock import EARLY
 from stream_detect.errors import UserError
 from stream_detect.events.batch import Batch
+from stream_detect.events.records import Records
 from stream_detect.events.texts import texts_of
 from stream_detect.kafka import merge, shuffle, task
 from stream_detect.kafka.maintenance import inspect
 from stream_detect.kafka.merge import Merge, Watermarks
 from stream_detect.kafka.shuffle import ACTIVE, Mark, Timed
+from stream_detect.kafka.task import Setup
 from stream_detect.kafka.topics import placement
 from stream_detect.state import State
+from tests.engine.streams import START, batch_of
 from tests.kafka.pipeline import LOAD, TRAFFIC, generate, total, wait_until
 
 MONITORS = [Monitor(key="host", features=["cpu"])]
@@ -120,6 +125,37 @@ def test_no_more_is_held_than_the_limit(monkeypatch):
     for first in (100, 0):
         waiting.add(timed(0, range(first, first + 100)))
     assert waiting.release(EARLY).batch.times.tolist() == list(range(100))
+
+
+def test_a_restored_shuffle_times_an_incident_out_as_an_unbroken_one_does():
+    settings = {"time": "ts", "monitors": [LOAD]}
+    setup = Setup(json.dumps(settings).encode(), ("load",), None, 1, feeds_shuffle=False)
+    unbroken, restored = (
+        task.ShuffleTask(TopicPartition("shuffle", 0), setup, Kafka(topic="t")) for _ in range(2)
+    )
+
+    def feed(each, seconds, reached):
+        cpu = np.random.default_rng(0).normal(size=len(seconds)) + 1000 * (seconds == 499)
+        batch = batch_of(seconds, cpu=cpu, host=["a"] * len(seconds))
+        marks = [Mark(0, (START + reached) * 10**6, ACTIVE)]
+        block = shuffle.encode(
+            Timed(batch, batch.times, batch.times), np.arange(len(cpu)), marks, 1
+        )
+        each.feed(Records.of([block]), 0)
+
+    feed(unbroken, np.arange(500), reached=499)
+    unbroken.flush()
+    unbroken.outbox.alerts.clear()
+    for name, state in unbroken.states.items():
+        blocks = {}
+        snapshot.load(restored.states[name], snapshot.save(state, (), blocks), blocks)
+    restored.restored()
+    for each in (unbroken, restored):
+        feed(each, np.arange(0), reached=600)
+        feed(each, np.array([500]), reached=600)  # from a source that had been taken for quiet
+        feed(each, np.arange(0), reached=2000)
+    assert [alert["reason"] for alert in unbroken.outbox.alerts] == ["idle"]
+    assert restored.outbox.alerts == unbroken.outbox.alerts
 
 
 def test_catching_up_is_not_taken_for_silence(pipeline):

@@ -1,6 +1,7 @@
 """State in Kafka: crashes, changed settings, mishaps, and the commands that mend them."""
 
 import json
+from datetime import UTC, datetime
 
 import confluent_kafka
 import pytest
@@ -10,10 +11,13 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from stream_detect.cli import main
+from stream_detect.engine.clock import EARLY
 from stream_detect.engine.keys import Keys
 from stream_detect.errors import UserError
 from stream_detect.kafka import store
+from stream_detect.kafka.maintenance import inspect
 from stream_detect.kafka.restore import StateError
+from stream_detect.kafka.worker import Worker
 from tests.kafka.pipeline import LOAD, TRAFFIC, generate, total, wait_until
 
 EVENTS = generate(24_000)
@@ -168,6 +172,55 @@ def test_a_new_model_relearns_only_its_monitor_and_says_so(crashed, caplog):
     assert learned(crashed) == sent(FIRST + SECOND)
     assert state(crashed, "show")["traffic"]["keys"] == 0
     assert not open_incidents([each for each in crashed.alerts() if each["monitor"] == "traffic"])
+
+
+def test_the_last_monitor_to_leave_a_shuffle_resolves_its_incidents(pipeline):
+    pipe = pipeline([TRAFFIC], partitions=2)
+    pipe.produce(generate(4000), keyed=False)
+    pipe.run()
+    assert open_incidents(pipe.alerts())
+    [shuffle] = [name for name in pipe.admin.list_topics().topics if f"{pipe.name}.shuffle" in name]
+    pipe.settings["kafka"]["keyed_by"] = "zone"
+    pipe.settings["monitors"] = [LOAD | {"key": "zone"}]
+    pipe.run()
+    assert not open_incidents(pipe.alerts())
+
+    pipe.delete(shuffle)  # as the log says that one may
+    pipe.settings["monitors"] = [TRAFFIC]
+    pipe.produce(SECOND, keyed=False)
+    assert total(pipe.run(), "events_total") == len(SECOND)
+
+
+@pytest.mark.parametrize(
+    ("partitions", "wrong", "right"),
+    [
+        (1, {"time": "due"}, {"time": "ts"}),
+        (2, *({"time": "day", "time_format": f"%Y {each} %T"} for each in ("%d %m", "%m %d"))),
+    ],
+)
+def test_corrected_times_owe_nothing_to_the_wrong_ones(pipeline, partitions, wrong, right):
+    def dated(event):
+        day = datetime.fromtimestamp(event["ts"] / 1000 - 10 * 86_400, UTC)  # 5 January
+        return event | {"due": event["ts"] + 10**9, "day": f"{day:%Y %m %d %T}"}
+
+    pipe = pipeline([TRAFFIC], partitions)
+    pipe.settings |= wrong
+    pipe.produce(map(dated, FIRST[:2000]), keyed=False)
+
+    def commit_and_die(worker, outboxes):
+        if any(each.records for each in outboxes):
+            raise InterruptedError
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(Worker, "_report", commit_and_die)  # which leaves blocks in the shuffle
+        pipe.run()
+    pipe.settings |= right
+    state(pipe, "resume")
+    assert all(task.progress.newest == EARLY for task in inspect(pipe.config))
+    pipe.produce(map(dated, FIRST[2000:4000]), keyed=False)
+    metrics = pipe.run()
+    assert total(metrics, "late_events_total") == 0
+    assert total(metrics, "events_total") >= 2000
 
 
 def test_expired_offsets_change_nothing(crashed):

@@ -14,7 +14,6 @@ from stream_detect.engine.flow import Flow
 from stream_detect.engine.output import Output
 from stream_detect.errors import UserError
 from stream_detect.events.batch import Batch
-from stream_detect.wording import suggestion
 
 CLOCK_STATE = "@clock"  # no monitor can have this name
 
@@ -118,16 +117,11 @@ class Engine:
 
     def describe(self, monitor: str, key: str) -> dict[str, Any] | None:
         """What is known of a key, by its name in alerts; None if nothing is."""
-        return self._flow(monitor).describe(key)
+        return self._flows[monitor].describe(key)
 
     def forget(self, monitor: str, key: str | None) -> Output | None:
         """Drop a key, or all for None, and resolve their incidents. None if the key is unknown."""
-        return self._collect() if self._flow(monitor).forget(key, self._clock.time) else None
-
-    def _flow(self, monitor: str) -> Flow:
-        if monitor not in self._flows:
-            raise UserError(f"There is no monitor {monitor!r}. {suggestion(monitor, self._flows)}")
-        return self._flows[monitor]
+        return self._collect() if self._flows[monitor].forget(key, self._clock.time) else None
 
     def _collect(self, strays: int = 0) -> Output:
         output, ordered = Output(), []

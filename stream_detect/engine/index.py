@@ -48,7 +48,10 @@ class Index:
     def rebuild(self) -> None:
         self._buckets = np.zeros(1 << (2 * self.table.rows).bit_length(), np.int32)
         self._free = np.flatnonzero(self.table["hash"] == 0)
-        _fill(self._buckets, self.table["hash"])
+        # Each hash is added anew, and the row that it is handed is its own.
+        held, live = self.table["hash"], self.live()
+        unused = np.empty(len(live), np.int64)
+        _find(held[live], 0, self._buckets, held, live, unused, unused)
 
 
 @kernel
@@ -71,17 +74,6 @@ def _find(
             taken += 1
         slots[row] = buckets[bucket] - 1
     return len(hashes), taken
-
-
-@kernel
-def _fill(buckets: Array, held: Hashes) -> None:
-    mask = len(buckets) - 1
-    for slot in range(len(held)):
-        if held[slot]:
-            bucket = np.int64(held[slot]) & mask
-            while buckets[bucket]:
-                bucket = (bucket + 1) & mask
-            buckets[bucket] = slot + 1
 
 
 def combined(first: Hashes, second: Hashes) -> Hashes:

@@ -75,6 +75,9 @@ class Rules:
             accused[:, self._own] = False
             hits[rows, -1] = accused.any(axis=1)
         flagged = np.zeros(len(points), bool)
+        if self._persistences.max() == 1:  # which spares a first run the kernel
+            flagged[rows] = hits[rows].any(axis=1)
+            return flagged
         history = self._state.keys["recent_flags"]
         _persist(points.slots, scored.verdicts.scores, hits, self._persistences, history, flagged)
         return flagged

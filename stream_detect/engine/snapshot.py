@@ -77,7 +77,7 @@ def digests(saved: SavedState) -> Iterator[bytes]:
             yield from listed
 
 
-def difference(state: State, saved: SavedState) -> str | None:
+def _difference(state: State, saved: SavedState) -> str | None:
     """The first array or dict that is not saved as `state` declares it, if there is one."""
     declared = {
         f"{table_name}.{name}": form
@@ -101,7 +101,7 @@ def difference(state: State, saved: SavedState) -> str | None:
 
 def load(state: State, saved: SavedState, blocks: Mapping[bytes, bytes]) -> None:
     """Fill a newly declared state. After an error it is half filled, and must be dropped."""
-    if name := difference(state, saved):
+    if name := _difference(state, saved):
         raise DamagedError(f"{name} is not stored as this version declares it")
     for name in saved.keys() & state.tables.keys():
         _load_table(state.tables[name], saved[name], blocks)

@@ -12,6 +12,8 @@ from stream_detect.config import Config, load
 from stream_detect.errors import UserError
 from stream_detect.wording import suggestion
 
+TOTALS = ("keys", "warming", "incidents", "bytes")
+
 config_argument = click.argument("path", metavar="CONFIG")
 monitor_option = click.option("--monitor", metavar="NAME", help="Only this monitor.")
 key_help = "As in alerts; the parts of a compound key are joined by |."
@@ -32,13 +34,13 @@ def show(path: str, monitor: str | None, key: str | None) -> None:
 
     config = load(path)
     names = _monitors(config, monitor)
-    totals: dict[str, Counter[str]] = {name: Counter() for name in names}
+    totals: dict[str, Counter[str]] = {name: Counter(dict.fromkeys(TOTALS, 0)) for name in names}
     known = {}
     for task in inspect(config):
         for name, gauges in task.engine.gauges().items():
             if name not in names:
                 continue
-            totals[name].update({each: int(gauges[each]) for each in gauges if each != "alpha"})
+            totals[name].update({each: int(gauges[each]) for each in TOTALS})
             if key is not None and (described := task.engine.describe(name, key)):
                 known[name] = {"partition": task.label, **described}
     if key is not None and not known:
@@ -70,7 +72,7 @@ def reset(path: str, monitor: str | None, rewind: bool, yes: bool) -> None:
             maintenance.mend(Mending(reset=monitor))
         else:
             maintenance.reset(rewind)
-    click.echo(f"Reset {names}.", err=True)
+    click.echo(f"Reset {names}{', and rewound the topic' * rewind}.", err=True)
 
 
 @command.command()
@@ -87,7 +89,7 @@ def forget(path: str, monitor: str | None, key: str) -> None:
         forgotten = maintenance.forget(names, key)
     if not forgotten:
         raise UserError(f"no monitor knows the key {key!r}")
-    click.echo(f"Forgot {key!r} in {forgotten} monitor(s).", err=True)
+    click.echo(f"Forgot {key!r} in {', '.join(forgotten)}.", err=True)
 
 
 @command.command()
@@ -98,8 +100,8 @@ def resume(path: str) -> None:
     from stream_detect.kafka.restore import Mending
 
     with Maintenance(load(path)) as maintenance:
-        maintenance.mend(Mending(resume=True))
-    click.echo("The workers can start again.", err=True)
+        mended = maintenance.mend(Mending(resume=True))
+    click.echo("The workers can start again." if mended else "There was nothing to mend.", err=True)
 
 
 def _monitors(config: Config, chosen: str | None) -> list[str]:

@@ -1,55 +1,71 @@
-"""A loud word when `keyed_by` is wrong, which would otherwise split models unnoticed."""
+"""Verifying `keyed_by`. If it is wrong, a key has a model and false windows in each partition."""
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_detect.engine.keys import SEPARATOR, key_hashes
-from stream_detect.events.batch import Batch
+from stream_detect.engine.keys import key_hashes
+from stream_detect.errors import UserError
+from stream_detect.events.batch import Batch, concat
+from stream_detect.events.decoder import Decoder
+from stream_detect.kafka.sampling import newest_records
+from stream_detect.kafka.topics import Cluster, Layout
 from stream_detect.wording import listing
 
 log = logging.getLogger(__name__)
 
-ROUND_SECONDS = 60
-SAMPLED_EVENTS = 1000  # of each partition in a round
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 15, 600
+# Up to this many are somebody's test records, or one odd producer: no reason to stop alerting.
+TOLERATED_STRAYS, TOLERATED_SHARE = 20, 0.1
 
 
-class KeyingWatch:
-    """Compares samples of the partitions that one worker reads. It changes no output."""
+class Spread(NamedTuple):
+    repeats: int  # events beyond their key's first
+    strays: int  # those outside the partition that has most of their key's
 
-    def __init__(self, fields: Sequence[str]) -> None:
-        self._fields = list(fields)
-        self._homes: dict[int, int] = {}  # a partition by the hash of a key
-        self._sampled: Counter[int] = Counter()
-        self._has_spoken = False
-        self._round_ends = 0.0
 
-    def note(self, partition: int, batch: Batch) -> None:
-        if (now := time.monotonic()) >= self._round_ends:
-            self._homes, self._sampled = {}, Counter()
-            self._has_spoken, self._round_ends = False, now + ROUND_SECONDS
-        room = SAMPLED_EVENTS - self._sampled[partition]
-        if self._has_spoken or not room:
+def spread(events: Batch, fields: list[str]) -> Spread:
+    # Producers send events that have no key to any partition.
+    keyed = np.all([events.texts[field].hashes for field in fields], axis=0)
+    names, keys = np.unique(key_hashes(events, fields)[keyed], return_inverse=True)
+    places, counts = np.unique([keys, events.partitions[keyed]], axis=1, return_counts=True)
+    at_home = np.zeros(len(names), np.int64)
+    np.maximum.at(at_home, places[0], counts)
+    return Spread(len(keys) - len(names), len(keys) - int(at_home.sum()))
+
+
+class KeyingCheck:
+    """Samples all partitions, since a worker's own may be only one."""
+
+    def __init__(self, layout: Layout, cluster: Cluster) -> None:
+        self._layout, self._cluster = layout, cluster
+        self._decoder = Decoder(layout.config)
+        self._due_at, self._wait = 0.0, FIRST_WAIT_SECONDS
+
+    def run_if_due(self) -> None:
+        layout, topic = self._layout, self._layout.source.topic
+        if topic.partitions == 1 or not layout.source.monitors or time.monotonic() < self._due_at:
             return
-        sample = batch.take(slice(room))
-        self._sampled[partition] += len(sample)
-        # Producers spread events that have no key over all partitions.
-        keyed = np.flatnonzero(np.all([sample.texts[each].hashes for each in self._fields], axis=0))
-        hashes = key_hashes(sample, self._fields)[keyed]
-        for row, key in zip(keyed.tolist(), hashes.tolist(), strict=True):
-            if (home := self._homes.setdefault(key, partition)) != partition:
-                name = SEPARATOR.join(sample.texts[each][row] or "" for each in self._fields)
-                self._speak(name, *sorted((home, partition)))
-                return
+        if sample := newest_records(self._cluster, layout.kafka, topic):
+            self._judge(concat([self._decoder.decode_quietly(each).batch for each in sample]))
+        self._due_at = time.monotonic() + self._wait
+        self._wait = min(2 * self._wait, LONGEST_WAIT_SECONDS)
 
-    def _speak(self, key: str, first: int, second: int) -> None:
-        self._has_spoken = True
-        log.error(
-            "KEYED_BY IS WRONG: %s %s is in partitions %d and %d, so it has a model in each, and "
-            "its windows and silences are false. Remove `kafka.keyed_by`, unless partitions have "
-            "just been added.",
-            *(listing(self._fields), listing([key]), first, second),
+    def _judge(self, events: Batch) -> None:
+        layout, fields = self._layout, list(self._layout.kafka.partition_key)
+        repeats, strays = spread(events, fields)
+        if not strays:
+            return
+        problem = (
+            f"`keyed_by: {listing(fields)}` does not hold: {strays:,} of the topic's newest "
+            f"{len(events):,} events are in another partition than the rest of their key's, which "
+            "splits its model, windows and silences"
         )
+        if layout.source.topic.partitions > layout.state.partitions:
+            log.warning("%s. That passes if it comes from the partitions that were added", problem)
+        elif strays > max(TOLERATED_STRAYS, TOLERATED_SHARE * repeats):
+            raise UserError(f"{problem}. Remove `kafka.keyed_by`")
+        else:
+            log.warning("%s. If they keep coming, remove `kafka.keyed_by`", problem)

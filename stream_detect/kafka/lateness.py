@@ -30,7 +30,9 @@ class LateWatch:
         for name, count in (+self._untold).items():
             log.warning(
                 "Monitor %s left out %d events that came after their windows had closed. If "
-                "producers pause or buffer, raise `lateness` from %s to their longest delay.",
+                "producers pause or buffer, raise `lateness` from %s to their longest delay. If "
+                "a wrong clock has carried stream time ahead, `stream-detect state reset CONFIG` "
+                "takes it back.",
                 *(name, count, self._lateness),
             )
         self._untold.clear()

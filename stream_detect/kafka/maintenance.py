@@ -59,23 +59,27 @@ class Maintenance:
     def __exit__(self, *failure: object) -> None:
         self._stack.__exit__(*failure)  # type: ignore[arg-type]
 
-    def mend(self, mending: Mending) -> None:
+    def mend(self, mending: Mending) -> bool:
+        """Returns whether anything had to change."""
+        mended = False
         for task in self._restorer.restore(self._committed, mending):
             if not task.progress.snapshot:
                 self._save(task)
+                mended = True
+        return mended
 
-    def forget(self, monitors: list[str], key: str) -> int:
-        """Drop a key and resolve its incidents. Returns how many models it had."""
-        forgotten = 0
+    def forget(self, monitors: list[str], key: str) -> list[str]:
+        """Drop a key and resolve its incidents. Returns the monitors that knew it."""
+        knew = set()
         for task in self._restorer.restore(self._committed):
-            outputs = [task.engine.forget(name, key) for name in monitors if name in task.states]
-            for output in filter(None, outputs):
-                forgotten += 1
-                task.emit(output)
-                task.progress.snapshot = b""
+            for name in monitors:
+                if name in task.states and (output := task.engine.forget(name, key)):
+                    knew.add(name)
+                    task.emit(output)
+                    task.progress.snapshot = b""
             if not task.progress.snapshot:
                 self._save(task)
-        return forgotten
+        return sorted(knew)
 
     def reset(self, rewind: bool) -> None:
         """Delete all state, readable or not. The input stays where it is, unless it is rewound."""

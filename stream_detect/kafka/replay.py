@@ -14,8 +14,9 @@ from stream_detect.engine import snapshot
 from stream_detect.engine.snapshot import Blocks, DamagedError, SavedState
 from stream_detect.errors import UserError
 from stream_detect.events.records import Records
+from stream_detect.kafka.setups import dropped_monitors
 from stream_detect.kafka.store import Manifest
-from stream_detect.kafka.task import Outbox, Progress, Setup, SourceTask, Task, Tasks
+from stream_detect.kafka.task import Outbox, Progress, SourceTask, Task, Tasks
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def load(
     tasks: Tasks, partition: TopicPartition, manifest: Manifest, blocks: Blocks, reset: str | None
 ) -> Task:
     """The task as of its snapshot. `reset` names a monitor that the user wants to relearn."""
-    dropped = _dropped(manifest.setup, tasks.setups[partition.topic], reset)
+    dropped = dropped_monitors(manifest.setup, tasks.setups[partition.topic], reset)
     try:
         return _filled(tasks.make(partition, manifest.setup), manifest.states, blocks)
     except (DamagedError, UserError):
@@ -77,7 +78,7 @@ def replay(task: Task, progress: Progress, log_since_snapshot: Iterable[Records]
 def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
     """The task under the current settings, with all that it has learned that still holds."""
     setup = tasks.setups[old.partition.topic]
-    dropped = _dropped(old.setup, setup, reset)
+    dropped = dropped_monitors(old.setup, setup, reset)
     if setup == old.setup and not dropped:
         return old
     task = tasks.make(old.partition)
@@ -88,7 +89,7 @@ def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
     old.flush()
     # A shuffle that stands empty drops its clock too, and the events that were waiting in it.
     in_use = isinstance(task, SourceTask) or bool(old.setup.monitors and setup.monitors)
-    continues = in_use and _reading_of_times(old.setup) == _reading_of_times(setup)
+    continues = in_use and old.setup.reads_times_as(setup)
     for name in old.states.keys() & task.states.keys() - dropped.keys() if continues else ():
         blocks: Blocks = {}
         snapshot.load(task.states[name], snapshot.save(old.states[name], (), blocks), blocks)
@@ -97,29 +98,3 @@ def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
     task.stored = old.stored
     task.progress.snapshot = b""
     return task
-
-
-def _dropped(old: Setup, new: Setup, reset: str | None) -> dict[str, str]:
-    """The monitors whose state cannot be kept, and why."""
-    dropped, placed = {}, new.placed()
-    configured = [monitor.name for monitor in new.config.monitors]
-    for name, monitor in old.placed().items():
-        if name == reset:
-            dropped[name] = "is reset, and learns anew"
-        elif name not in configured:
-            dropped[name] = "was removed; its models are dropped"
-        elif _reading_of_times(old) != _reading_of_times(new):
-            dropped[name] = "learns anew, because `time` or `time_format` changed"
-        elif name not in placed:
-            dropped[name] = "learns anew, because its keys are now spread differently"
-        elif changed := _changes(monitor.model_settings(), placed[name].model_settings()):
-            dropped[name] = f"learns anew, because its {changed} changed"
-    return dropped
-
-
-def _reading_of_times(setup: Setup) -> tuple[str | None, str | None]:
-    return setup.config.time, setup.config.time_format
-
-
-def _changes(old: dict[str, object], new: dict[str, object]) -> str:
-    return " and ".join(name for name in new if old.get(name) != new[name])

@@ -161,7 +161,8 @@ class Restorer:
     ) -> Task:
         manifest, progress = stored.open()
         mishap = self._mishap(partition, manifest, progress, committed, present)
-        if mishap and not mending.resume:
+        abandoned = partition.topic != self._layout.kafka.topic and not manifest.setup.monitors
+        if mishap and not (mending.resume or abandoned):
             raise StateError(f"{partition.topic}/{partition.partition}: {mishap}")
         task = self._replayed(partition, stored, mending.reset)
         task = replay.update(self.tasks, task, mending.reset)
@@ -190,8 +191,6 @@ class Restorer:
         """Why going on would be wrong, and what mends it."""
         before, now = manifest.setup, self.tasks.setups[partition.topic]
         if self._was_recreated(partition, manifest):
-            if partition.topic != self._layout.kafka.topic and not before.monitors:
-                return None  # a shuffle that had been abandoned
             return (
                 f"the topic was deleted and created again. {RESUME} keeps the models and reads "
                 f"the new topic from its start; {RESET} learns anew."

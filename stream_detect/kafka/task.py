@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import msgspec
 import numpy as np
 from kafka import TopicPartition
 
 from stream_detect.arrays import Ints
-from stream_detect.config import Config, Monitor, parse
 from stream_detect.config.kafka import Kafka
 from stream_detect.engine import Engine, Output
 from stream_detect.engine.clock import EARLY, Clock
@@ -19,9 +17,9 @@ from stream_detect.events.decoder import Decoder
 from stream_detect.events.records import Records
 from stream_detect.kafka import shuffle
 from stream_detect.kafka.group import Committed
-from stream_detect.kafka.keying import KeyingWatch
 from stream_detect.kafka.merge import Merge, Watermarks
 from stream_detect.kafka.rejects import RejectWatch, dead_letters
+from stream_detect.kafka.setups import Setup
 from stream_detect.kafka.topics import Layout
 from stream_detect.metrics import Tally
 from stream_detect.state import State
@@ -29,35 +27,6 @@ from stream_detect.state import State
 SHUFFLE_STATE = "@shuffle"
 GRACE_US = 5_000_000  # a pause up to this long is the producers' jitter, and moves no clock
 LATENCY_SAMPLING = 64
-
-
-class Setup(msgspec.Struct, frozen=True, dict=True):
-    """All that a task's output depends on besides its records. A snapshot stores it."""
-
-    settings: bytes  # the configuration as JSON, without the cluster and its secrets
-    monitors: tuple[str, ...]  # those that run on this topic
-    topic_id: str | None
-    partitions: int
-    feeds_shuffle: bool
-
-    @classmethod
-    def of(cls, layout: Layout, topic: str) -> "Setup":
-        stage, config = layout.stages[topic], layout.config
-        kept = ("time", "time_format", "lateness", "monitors")
-        return cls(
-            msgspec.json.encode({name: getattr(config, name) for name in kept}),
-            tuple(monitor.name for monitor in stage.monitors),
-            stage.topic.id,
-            stage.topic.partitions,
-            feeds_shuffle=stage is layout.source and bool(layout.shuffles),
-        )
-
-    @cached_property
-    def config(self) -> Config:
-        return parse(msgspec.json.decode(self.settings))
-
-    def placed(self) -> dict[str, Monitor]:
-        return {each.name: each for each in self.config.monitors if each.name in self.monitors}
 
 
 class Progress(msgspec.Struct):
@@ -160,7 +129,6 @@ class SourceTask(Task):
         self.clock = Clock(setup.config.lateness_us)  # moved by events alone
         self.states[SHUFFLE_STATE] = self.clock.state
         self.watch: RejectWatch | None = None
-        self.keying: KeyingWatch | None = None
         self._decoder = decoder
         self._heard = False
 
@@ -176,8 +144,6 @@ class SourceTask(Task):
             self.watch.note(records, decoded)
         if not len(batch):
             return
-        if self.keying:
-            self.keying.note(records.partition, batch)
         output, moments = self.engine.process(batch), self.clock.read(batch.times)
         if self.setup.feeds_shuffle:
             outbox.shuffled.append(shuffle.Timed(batch, moments.clock, moments.heard))

@@ -69,11 +69,6 @@ class Layout:
     def partitions(self) -> list[TopicPartition]:
         return [each for stage in self.stages.values() for each in stage.topic.all()]
 
-    @property
-    def trusts_keying(self) -> bool:
-        """Whether some monitor runs on the input only because of `keyed_by`."""
-        return self.source.topic.partitions > 1 and bool(self.source.monitors)
-
     def state_partition(self, partition: TopicPartition) -> TopicPartition:
         return TopicPartition(self.state.name, partition.partition % self.state.partitions)
 

@@ -16,7 +16,7 @@ from stream_detect.engine.output import Alert
 from stream_detect.events.registry import RegistryUnavailable
 from stream_detect.kafka.finish import FinishLine
 from stream_detect.kafka.group import Group
-from stream_detect.kafka.keying import KeyingWatch
+from stream_detect.kafka.keying import KeyingCheck
 from stream_detect.kafka.lateness import LateWatch
 from stream_detect.kafka.pacing import Pacing
 from stream_detect.kafka.rejects import RejectWatch
@@ -62,7 +62,7 @@ class Worker:
         self._stop, self._on_alerts = stop, on_alerts
         self._finish = None if ends is None else FinishLine(layout, cluster, ends)
         self._pacing = Pacing(layout.kafka.snapshot_seconds)
-        self._keying = KeyingWatch(layout.kafka.partition_key) if layout.trusts_keying else None
+        self._keying = KeyingCheck(layout, cluster)
         self._late = LateWatch(layout.config)
         self._tasks: dict[TopicPartition, Task] = {}
         self._ends: dict[TopicPartition, int] = {}
@@ -72,6 +72,7 @@ class Worker:
         self.commits = 0
 
     def run(self) -> None:
+        self._keying.run_if_due()
         with ExitStack() as stack:
             stack.callback(self._drop_all)
             layout = self._layout
@@ -195,6 +196,7 @@ class Worker:
             if isinstance(task, SourceTask) and not self._finish and offset >= known[partition]:
                 task.idle(min(elapsed, 2 * TICK_SECONDS))
         self._watch.report()
+        self._keying.run_if_due()
 
     def _commit(self) -> None:
         assert self._group.member
@@ -246,7 +248,7 @@ class Worker:
         for task in self._restorer.restore(committed):
             task.tally = partial(self._metrics.tally, self._label(task))
             if isinstance(task, SourceTask):
-                task.watch, task.keying = self._watch, self._keying
+                task.watch = self._watch
             self._tasks[task.partition] = task
             if not task.progress.snapshot:
                 self._save(task)

@@ -22,7 +22,7 @@ COUNTS = {
     "flagged": ("flagged", "Events or windows that were flagged"),
     "suppressed": ("suppressed", "Events or windows beyond alpha that an alert rule held back"),
     "filtered": ("filtered_events", "Events that the monitor's filter left out"),
-    "late": ("late_events", "Events that came after their window had closed"),
+    "late": ("late_events", "Events that came after their window had closed, or after `lateness`"),
     "stray": ("stray_events", "Events whose time was implausibly far ahead"),
     "missing": ("missing_values", "Feature values that were absent or not a finite number"),
     "evicted": ("evicted_keys", "Keys forgotten to stay under the memory cap"),

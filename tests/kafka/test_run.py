@@ -16,7 +16,7 @@ import stream_detect
 from stream_detect.errors import UserError
 from stream_detect.events.decoder import Decoder
 from stream_detect.events.registry import RegistryUnavailable
-from stream_detect.kafka import clients, task, transactions
+from stream_detect.kafka import clients, keying, task, transactions
 from stream_detect.kafka.service import Service
 from stream_detect.kafka.topics import Cluster
 from stream_detect.metrics import Metrics
@@ -82,14 +82,37 @@ def test_nothing_usable_is_said_with_the_fields_found(pipeline, caplog):
     assert "Fields found: ts, host, cpu" in caplog.text
 
 
-@pytest.mark.parametrize("keyed", [False, True])
-def test_a_wrong_keyed_by_is_said_once(pipeline, caplog, keyed):
+def test_a_wrong_keyed_by_stops_the_worker_but_a_few_strays_do_not(pipeline, caplog):
     pipe = pipeline(partitions=3, keyed_by="host")
-    pipe.produce([{"ts": START_MS, "cpu": 1}] * 6, keyed=False)  # these prove nothing
-    pipe.produce(generate(100), keyed)
+    pipe.produce([{"ts": START_MS, "cpu": 1}] * 60, keyed=False)  # these prove nothing
     pipe.run()
-    assert caplog.text.count("KEYED_BY IS WRONG: host host") == (not keyed)
-    assert caplog.text.count("KEYED_BY") == (not keyed)
+    assert "keyed_by" not in caplog.text
+    pipe.produce(generate(300))
+    pipe.produce(generate(1) * 3, keyed=False)
+    assert total(pipe.run(), "events_total") == 303
+    assert "`keyed_by: host` does not hold: 2 of" in caplog.text
+    pipe.produce(generate(300), keyed=False)
+    with pytest.raises(UserError, match=r"does not hold.*Remove `kafka.keyed_by`"):
+        pipe.run()
+    assert pipe.lag() == 300
+
+
+def test_keyed_by_is_verified_again_once_events_have_come(pipeline, monkeypatch):
+    monkeypatch.setattr(keying, "FIRST_WAIT_SECONDS", 0)
+    pipe, newest_records = pipeline(partitions=2, keyed_by="host"), keying.newest_records
+
+    def produce_afterwards(*arguments):
+        sample = newest_records(*arguments)
+        pipe.produce(generate(300), keyed=False)
+        return sample
+
+    monkeypatch.setattr(keying, "newest_records", produce_afterwards)
+    stop = threading.Event()
+    deadline = threading.Timer(30, stop.set)
+    deadline.start()
+    with pytest.raises(UserError, match="does not hold"):
+        Service(pipe.config, Metrics(pipe.config), stop).run()
+    deadline.cancel()
 
 
 def test_events_too_late_for_their_windows_are_reported(pipeline, caplog):

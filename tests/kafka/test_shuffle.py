@@ -19,8 +19,8 @@ from stream_detect.events.texts import texts_of
 from stream_detect.kafka import merge, shuffle, task
 from stream_detect.kafka.maintenance import inspect
 from stream_detect.kafka.merge import Merge, Watermarks
+from stream_detect.kafka.setups import Setup
 from stream_detect.kafka.shuffle import ACTIVE, Mark, Timed
-from stream_detect.kafka.task import Setup
 from stream_detect.kafka.topics import placement
 from stream_detect.state import State
 from tests.engine.streams import START, batch_of

@@ -243,7 +243,7 @@ def test_an_offset_moved_back_stops_until_it_is_mended(crashed, mend, kept):
     crashed.move_offset(8000)
     with pytest.raises(StateError, match=f"moved back from 16000 to 8000.*state {mend}"):
         crashed.run()
-    state(crashed, mend)
+    assert "nothing" not in state(crashed, mend)
     crashed.run()
     assert learned(crashed) == sent(kept)
 
@@ -352,7 +352,8 @@ def test_arrays_of_another_version_stop_until_that_monitor_is_reset(crashed, mon
 def test_forgetting_a_key_and_resetting_resolve_incidents(crashed):
     silent = open_incidents([each for each in crashed.alerts() if each["key"] == "host0"])
     assert silent
-    state(crashed, "forget", "--key", "host0")
+    assert "nothing to mend" in state(crashed, "resume")
+    assert "in load, traffic" in state(crashed, "forget", "--key", "host0")
     assert not silent & open_incidents(crashed.alerts())
     assert "no monitor knows" in state(crashed, "show", "--key", "host0", code=2)
     assert state(crashed, "show")["load"]["keys"] == 7
@@ -364,6 +365,7 @@ def test_forgetting_a_key_and_resetting_resolve_incidents(crashed):
     }
     state(crashed, "reset")
     assert not open_incidents(crashed.alerts())
+    assert state(crashed, "show")["load"]["keys"] == 0
 
 
 def test_state_can_be_shown_but_not_changed_under_a_worker(pipeline):

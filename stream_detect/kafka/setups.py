@@ -1,0 +1,63 @@
+"""The settings under which a task runs, and which models a change of them costs."""
+
+from functools import cached_property
+
+import msgspec
+
+from stream_detect.config import Config, Monitor, parse
+from stream_detect.kafka.topics import Layout
+
+
+class Setup(msgspec.Struct, frozen=True, dict=True):
+    """All that a task's output depends on besides its records. A snapshot stores it."""
+
+    settings: bytes  # the configuration as JSON, without the cluster and its secrets
+    monitors: tuple[str, ...]  # those that run on this topic
+    topic_id: str | None
+    partitions: int
+    feeds_shuffle: bool
+
+    @classmethod
+    def of(cls, layout: Layout, topic: str) -> "Setup":
+        stage, config = layout.stages[topic], layout.config
+        kept = ("time", "time_format", "lateness", "monitors")
+        return cls(
+            msgspec.json.encode({name: getattr(config, name) for name in kept}),
+            tuple(monitor.name for monitor in stage.monitors),
+            stage.topic.id,
+            stage.topic.partitions,
+            feeds_shuffle=stage is layout.source and bool(layout.shuffles),
+        )
+
+    @cached_property
+    def config(self) -> Config:
+        return parse(msgspec.json.decode(self.settings))
+
+    def placed(self) -> dict[str, Monitor]:
+        return {each.name: each for each in self.config.monitors if each.name in self.monitors}
+
+    def reads_times_as(self, other: "Setup") -> bool:
+        ours, theirs = self.config, other.config
+        return (ours.time, ours.time_format) == (theirs.time, theirs.time_format)
+
+
+def dropped_monitors(old: Setup, new: Setup, reset: str | None) -> dict[str, str]:
+    """The monitors whose state cannot be kept, and why."""
+    dropped, placed = {}, new.placed()
+    configured = [monitor.name for monitor in new.config.monitors]
+    for name, monitor in old.placed().items():
+        if name == reset:
+            dropped[name] = "is reset, and learns anew"
+        elif name not in configured:
+            dropped[name] = "was removed; its models are dropped"
+        elif not old.reads_times_as(new):
+            dropped[name] = "learns anew, because `time` or `time_format` changed"
+        elif name not in placed:
+            dropped[name] = "learns anew, because its keys are now spread differently"
+        elif changed := _changes(monitor.model_settings(), placed[name].model_settings()):
+            dropped[name] = f"learns anew, because its {changed} changed"
+    return dropped
+
+
+def _changes(old: dict[str, object], new: dict[str, object]) -> str:
+    return " and ".join(name for name in new if old.get(name) != new[name])

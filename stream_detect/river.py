@@ -8,17 +8,18 @@ True
 """
 
 from collections import deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from inspect import getdoc
 from math import isfinite, isnan, nan
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from zlib import crc32
 
 import numpy as np
 from river.base import AnomalyDetector
 
 from stream_detect import detectors as registry
+from stream_detect.arrays import Bools, Floats, Hashes
 from stream_detect.detectors.base import Detector, Layout
 from stream_detect.errors import UserError
 from stream_detect.scoring import Scorer
@@ -26,13 +27,23 @@ from stream_detect.state import State
 
 REPLAYED = 512  # recent events that are learned again when a new feature appears
 MOST_FEATURES = 256
+NUMERIC = float, int, Real  # the first two are there because they are quick to check
 
 # An event's finite numbers, and the hashes of its other values.
 Event = tuple[dict[Hashable, float], dict[Hashable, int]]
 
 
+class _Pair(NamedTuple):
+    """The scorer's input for an event to learn, and then one to score."""
+
+    values: Floats
+    hashes: Hashes
+    learn: Bools
+    scores: Iterator[float]
+
+
 class _Adapter(AnomalyDetector):
-    """A call to the scorer costs far more than an event, so learning waits for the next score."""
+    """A call to the scorer costs more than an event, so learning waits for the next score."""
 
     def __init__(self, choices: Sequence[registry.Choice] | None) -> None:
         self._choices = choices
@@ -46,6 +57,10 @@ class _Adapter(AnomalyDetector):
         self._recent: deque[Event] = deque(maxlen=REPLAYED)
         self._waiting: list[Event] = []
         self._last: tuple[Event, float] | None = None
+        self._pair: _Pair | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pair": None}
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         event = numbers, texts = self._read(x)
@@ -55,27 +70,27 @@ class _Adapter(AnomalyDetector):
         self._waiting.append(event)
         self._last = None
         if len(self._waiting) >= REPLAYED:
-            self._run([])
+            self._catch_up()
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """-log10 of the chance of so odd an event: 4 is one in 10,000. 0 while `warming`."""
         event = self._read(x)
         # river's filters score each event again before they learn it.
         if self._last is None or self._last[0] != event:
-            score = self._run([event])
+            score = self._score(event)
             self._last = event, 0.0 if isnan(score) else score
         return self._last[1]
 
     @property
     def warming(self) -> bool:
         """Whether too little has been learned to give a score."""
-        self._run([])
+        self._catch_up()
         return self._scorer is None or bool(self._scorer.warming(np.zeros(1, np.int64))[0])
 
     def _read(self, x: Mapping[Any, Any]) -> Event:
         numbers, texts = {}, {}
         for name, value in x.items():
-            numeric = isinstance(value, float | int | Real)
+            numeric = isinstance(value, NUMERIC)
             if value is None or (numeric and not isfinite(value)):
                 continue
             if numeric and self._wants_numbers:
@@ -93,7 +108,7 @@ class _Adapter(AnomalyDetector):
             )
         self._numbers = dict.fromkeys(sorted(numbers, key=repr))
         self._texts = dict.fromkeys(sorted(texts, key=repr))
-        self._waiting = list(self._recent)
+        self._waiting, self._pair = list(self._recent), None
         lacking = (self._wants_numbers and not numbers) or (self._wants_texts and not texts)
         if self._choices and lacking:
             return  # some detector has nothing to read yet
@@ -101,21 +116,40 @@ class _Adapter(AnomalyDetector):
         self._scorer = Scorer(state, self._choices, len(numbers), len(texts))
         state.keys.reserve(1)
 
-    def _run(self, probes: list[Event]) -> float:
-        """Learn the events that wait, score the probes, and return the last score."""
-        events, learned = self._waiting + probes, len(self._waiting)
-        self._waiting = []
-        if self._scorer is None or not events:
+    def _score(self, event: Event) -> float:
+        if len(self._waiting) > 1 or self._scorer is None:
+            self._catch_up()
+        if self._scorer is None:
             return nan
-        values = [[numbers.get(name, nan) for name in self._numbers] for numbers, _ in events]
-        hashes = [[texts.get(name, 0) for name in self._texts] for _, texts in events]
-        verdicts = self._scorer.score(
-            np.zeros(len(events), np.int64),
-            np.array(values, np.float64),
-            np.array(hashes, np.uint64),
-            np.arange(len(events)) < learned,
-        )
-        return float(verdicts.scores[-1])
+        if self._pair is None:
+            columns = *self._columns([event, event]), np.zeros(2, np.bool_)
+            self._pair = _Pair(*columns, self._scorer.repeat(np.zeros(2, np.int64), *columns))
+        values, hashes, learn, scores = self._pair
+        learn[0] = bool(self._waiting)
+        self._fill(values, hashes, [self._waiting.pop() if self._waiting else event, event])
+        return next(scores)
+
+    def _catch_up(self) -> None:
+        """Learn the events that wait."""
+        events, self._waiting = self._waiting, []
+        if self._scorer and events:
+            slots, learn = np.zeros(len(events), np.int64), np.ones(len(events), np.bool_)
+            self._scorer.score(slots, *self._columns(events), learn)
+            self._pair = None
+
+    def _columns(self, events: list[Event]) -> tuple[Floats, Hashes]:
+        values = np.empty((len(events), len(self._numbers)))
+        hashes = np.empty((len(events), len(self._texts)), np.uint64)
+        self._fill(values, hashes, events)
+        return values, hashes
+
+    def _fill(self, values: Floats, hashes: Hashes, events: list[Event]) -> None:
+        if self._numbers:
+            values[:] = [
+                [numbers.get(name, nan) for name in self._numbers] for numbers, _ in events
+            ]
+        if self._texts:
+            hashes[:] = [[texts.get(name, 0) for name in self._texts] for _, texts in events]
 
 
 class Ensemble(_Adapter):

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 
 from stream_detect.arrays import Bools, Floats, Hashes, Ints, Singles
+from stream_detect.detectors.steps import Steps
 from stream_detect.state import State
 
 Cause = Literal["value", "combination", "shape", "level", "category"]
@@ -34,7 +36,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Events:
-    """Consecutive events of any keys."""
+    """Consecutive events of any keys. The arrays are filled only when the steps run."""
 
     slots: Ints  # each event's row in state.keys
     models: Ints  # each event's row in state.models
@@ -46,10 +48,20 @@ class Events:
     categories: Hashes  # [event, category]; 0 where missing
     learn: Bools  # an event where this is false must leave what the model knows unchanged
     usual: Bools  # false during an excursion that the key's baseline has not accepted yet
+    learn_usual: Bools  # both
+    steps: Steps
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.slots)
+
+    def unscored(self) -> Floats:
+        """Room for raw scores, NaN until they are written."""
+        return self.steps.filled(len(self), np.nan)
+
+    def per_feature(self) -> Singles:
+        """Room for an explanation."""
+        return np.zeros(self.points.shape, np.float32)
 
     def once(self, name: Hashable, compute: Callable[[], Result]) -> Result:
         """Share one pass over these events between detectors."""
@@ -67,18 +79,14 @@ class Findings(NamedTuple):
     A detector of sequences gives its own estimate of -ln p instead, for calibration to correct.
     """
 
-    raw: Floats
+    raw: Floats  # [event], or [feature, event] from a `by_feature` detector
     expected: Singles | None = None  # [event, feature] in the units of `Events.points`
     spread: Singles | None = None  # the deviation to be expected around that, likewise
     blame: Singles | None = None  # [event, feature or category] if not the gap over the spread
-    parts: Singles | None = None  # [feature, event]: the raw scores of a `by_feature` detector
 
 
 class Detector(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_unknown_fields=True):
-    """A method and its parameters. All that it learns lives in `State`.
-
-    `score` takes the events in order, and scores each one before it learns from it.
-    """
+    """A method and its parameters. All that it learns lives in `State`."""
 
     cause: ClassVar[Cause] = "combination"
     share: ClassVar[float] = 0.0  # of alpha, for a detector of sequences; the others are pooled
@@ -89,7 +97,11 @@ class Detector(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_unkn
     def declare(self, state: State, layout: Layout) -> None:
         """Add this detector's arrays to the state, under names that begin with `self.label`."""
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
+        """Add steps to `events.steps`, and return the arrays that they will fill.
+
+        The steps take the events in order, and score each one before they learn from it.
+        """
         raise NotImplementedError
 
     def object_bytes(self, layout: Layout) -> int:

@@ -49,12 +49,13 @@ class KMeans(Detector, frozen=True):
             models.declare(f"{label}.arrivals", (self.waiting,), np.int64)
             models.declare(f"{label}.counters", (2,), np.int64)
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         sizes, models = self._sizes, state.models
-        raw, expected = np.ones(len(events)), np.zeros_like(events.points)
+        raw, expected = events.steps.filled(len(events), 1), events.per_feature()
         for k in sizes:
             label = f"{self.label}.{k}"
-            _cluster(
+            events.steps.add(
+                _cluster,
                 models[f"{label}.centres"],
                 models[f"{label}.pulls"],
                 models[f"{label}.clusters"],
@@ -64,7 +65,7 @@ class KMeans(Detector, frozen=True):
                 events.models,
                 events.points,
                 events.present,
-                events.learn & events.usual,
+                events.learn_usual,
                 self.batch,
                 self.least_share,
                 self.relative,
@@ -73,7 +74,9 @@ class KMeans(Detector, frozen=True):
                 raw,
                 expected,
             )
-        return Findings(raw if len(sizes) == 1 else raw ** (1 / len(sizes)), expected)
+        if len(sizes) > 1:
+            events.steps.add(lambda: np.power(raw, 1 / len(sizes), out=raw))
+        return Findings(raw, expected)
 
 
 @helper

@@ -39,9 +39,10 @@ class Level(Detector, frozen=True):
     def declare(self, state: State, layout: Layout) -> None:
         state.models.declare(f"{self.label}.levels", (layout.features, 8))
 
-    def score(self, state: State, events: Events) -> Findings:
-        raw, blame = np.full(len(events), np.nan), np.zeros_like(events.points)
-        _track(
+    def plan(self, state: State, events: Events) -> Findings:
+        raw, blame = events.unscored(), events.per_feature()
+        events.steps.add(
+            _track,
             state.models[f"{self.label}.levels"],
             events.models,
             events.points,

@@ -27,10 +27,11 @@ class Mahalanobis(Detector, frozen=True):
         state.models.declare(f"{self.label}.precision", square)
         state.models.declare(f"{self.label}.counters", (2,))
 
-    def score(self, state: State, events: Events) -> Findings:
-        raw = np.full(len(events), np.nan)
-        expected, spread = np.zeros_like(events.points), np.ones_like(events.points)
-        _measure(
+    def plan(self, state: State, events: Events) -> Findings:
+        raw = events.unscored()
+        expected, spread = events.per_feature(), events.per_feature()
+        events.steps.add(
+            _measure,
             state.models[f"{self.label}.mean"],
             state.models[f"{self.label}.covariance"],
             state.models[f"{self.label}.precision"],
@@ -38,7 +39,7 @@ class Mahalanobis(Detector, frozen=True):
             events.models,
             events.points,
             events.present,
-            events.learn & events.usual,
+            events.learn_usual,
             np.empty(events.points.shape[1]),
             raw,
             expected,

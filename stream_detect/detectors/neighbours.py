@@ -23,9 +23,9 @@ POSITION_BITS = 12
 
 
 class Search(NamedTuple):
-    mean: Floats  # mean distance to the k nearest
+    mean: Floats  # mean distance to the k nearest, which is 1 / density
     kth: Floats
-    their_density: Floats  # the mean density of those neighbours
+    relative: Floats  # the mean density of those neighbours over the point's own
     loneliness: Floats  # falls with the number of points within the radius
     nearest: Singles
 
@@ -59,16 +59,17 @@ class Neighbours(Detector, frozen=True):
         return events.once(self.label, lambda: self._search(state, events))
 
     def _search(self, state: State, events: Events) -> Search:
-        found = np.full((4, len(events)), np.nan)
-        nearest = np.zeros_like(events.points)
-        _search(
+        found = events.steps.filled((4, len(events)), np.nan)
+        nearest = events.per_feature()
+        events.steps.add(
+            _search,
             state.models[f"{self.label}.window"],
             state.models[f"{self.label}.density"],
             state.models[f"{self.label}.counters"],
             events.models,
             events.points,
             events.present,
-            events.learn & events.usual,
+            events.learn_usual,
             self.k,
             self.reach,
             np.empty(self.window, np.float32),
@@ -84,9 +85,9 @@ class Knn(Neighbours, frozen=True):
 
     kth: bool = False
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         found = self.search(state, events)
-        return Findings((found.kth if self.kth else found.mean) + BLUR, found.nearest)
+        return Findings(found.kth if self.kth else found.mean, found.nearest)
 
 
 class Density(Neighbours, frozen=True):
@@ -94,12 +95,9 @@ class Density(Neighbours, frozen=True):
 
     relative: bool = True
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         found = self.search(state, events)
-        sparsity = found.mean + BLUR
-        return Findings(
-            sparsity * found.their_density if self.relative else sparsity, found.nearest
-        )
+        return Findings(found.relative if self.relative else found.mean, found.nearest)
 
 
 class Radius(Neighbours, frozen=True):
@@ -114,7 +112,7 @@ class Radius(Neighbours, frozen=True):
     def reach(self) -> float:
         return self.distance or 0.0
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         found = self.search(state, events)
         return Findings(found.loneliness, found.nearest)
 
@@ -195,8 +193,8 @@ def _search(
                     for feature in range(points.shape[1]):
                         nearest[event, feature] = window[feature, position]
             mean = total / count
-            found[0, event], found[1, event] = mean, distance
-            found[2, event] = their_density / count
+            found[0, event], found[1, event] = mean + BLUR, distance + BLUR
+            found[2, event] = (mean + BLUR) * (their_density / count)
         if not learn[event]:
             continue
         counter[SEEN] += 1

@@ -41,10 +41,11 @@ class Likelihood(Detector, frozen=True):
         state.models.declare(f"{self.label}.range", (2, features))
         state.models.declare(f"{self.label}.counters", (2,))
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         models, label = state.models, self.label
-        gains, expected = np.full(len(events), np.nan), np.zeros_like(events.points)
-        _gain(
+        gains, expected = events.unscored(), events.per_feature()
+        events.steps.add(
+            _gain,
             models[f"{label}.normal"],
             models[f"{label}.terms"],
             models[f"{label}.range"],
@@ -52,13 +53,14 @@ class Likelihood(Detector, frozen=True):
             events.models,
             events.points,
             events.present,
-            events.learn & events.usual,
+            events.learn_usual,
             np.log(self.noise / (1 - self.noise)),
             _scratch(events),
             gains,
             expected,
         )
-        return Findings(like_a_distance(gains), expected)
+        events.steps.add(like_a_distance, gains)
+        return Findings(gains, expected)
 
 
 class Mixture(Detector, frozen=True):
@@ -72,26 +74,32 @@ class Mixture(Detector, frozen=True):
         state.models.declare(f"{self.label}.terms", (self.k, 2))
         state.models.declare(f"{self.label}.seen", (), np.int64)
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         models, label = state.models, self.label
-        surprise, expected = np.full(len(events), np.nan), np.zeros_like(events.points)
-        _mix(
+        surprise, expected = events.unscored(), events.per_feature()
+        events.steps.add(
+            _mix,
             models[f"{label}.normals"],
             models[f"{label}.terms"],
             models[f"{label}.seen"],
             events.models,
             events.points,
             events.present,
-            events.learn & events.usual,
+            events.learn_usual,
             _scratch(events),
             np.empty(self.k),
             np.empty(self.k),
             surprise,
             expected,
         )
-        # Less what a standard normal gives on average, so that the features' number drops out.
-        entropy = events.present.sum(axis=1) * np.log(2 * np.pi * np.e) / 2
-        return Findings(like_a_distance(surprise - entropy), expected)
+        events.steps.add(_less_entropy, surprise, events.present)
+        events.steps.add(like_a_distance, surprise)
+        return Findings(surprise, expected)
+
+
+def _less_entropy(surprise: Floats, present: Bools) -> None:
+    """Take off what a standard normal gives on average, so that the features' number drops out."""
+    surprise -= present.sum(axis=1) * np.log(2 * np.pi * np.e) / 2
 
 
 def _scratch(events: Events) -> Floats:

@@ -37,9 +37,10 @@ class Novelty(Detector, frozen=True):
         state.models.declare(f"{self.label}.spans", (MOST_SPANS + 1, layout.features, 3))
         state.models.declare(f"{self.label}.counters", (layout.features, 2), np.int64)
 
-    def score(self, state: State, events: Events) -> Findings:
-        raw, blame = np.full(len(events), np.nan), np.zeros_like(events.points)
-        _measure(
+    def plan(self, state: State, events: Events) -> Findings:
+        raw, blame = events.unscored(), events.per_feature()
+        events.steps.add(
+            _measure,
             state.models[f"{self.label}.spans"],
             state.models[f"{self.label}.counters"],
             events.models,

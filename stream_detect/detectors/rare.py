@@ -48,10 +48,11 @@ class Rare(Detector, frozen=True):
         state.shared.declare(f"{self.label}.summary", (layout.categories, 4), np.float32)
         state.shared.declare(f"{self.label}.novelty", (layout.categories, 2))
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         label = self.label
         raw, blame = np.empty(len(events)), np.zeros(events.categories.shape, np.float32)
-        _rate(
+        events.steps.add(
+            _rate,
             state.keys[f"{label}.tally"],
             state.models[f"{label}.tally"],
             state.keys[f"{label}.summary"],

@@ -67,11 +67,16 @@ class River(Detector, frozen=True):
         scaler = {"model": self.scaler} if isinstance(self.scaler, str) else self.scaler
         return Model({**self.parameters, "model": self.model}, scaler, features)
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
+        gaps = events.unscored()
+        events.steps.add(self._score, state, events, gaps)
+        events.steps.add(like_a_distance, gaps)
+        return Findings(gaps)
+
+    def _score(self, state: State, events: Events, gaps: Floats) -> None:
         label, features = self.label, events.points.shape[1]
         held, summaries = state.models.objects[label], state.models[f"{label}.scores"]
-        gaps = np.full(len(events), np.nan)
-        learns = (events.learn & events.usual).tolist()
+        learns = events.learn_usual.tolist()
         for event, (row, learn) in enumerate(zip(events.models.tolist(), learns, strict=True)):
             if learn and row not in held:
                 shared = held.get(SHARED_MODEL)
@@ -83,7 +88,6 @@ class River(Detector, frozen=True):
                 held[source] = _copy(held[source])
             score = held[source].score(dict(enumerate(events.points[event].tolist())), learn)
             gaps[event] = _standardise(summaries[row], score, learn)
-        return Findings(like_a_distance(gaps))
 
     def flush(self, state: State, layout: Layout) -> None:
         secret, held = _secret(layout), state.models.objects[self.label]

@@ -56,11 +56,12 @@ class Shape(Detector, frozen=True):
         models.declare(f"{label}.repeats", (layout.features, 4))
         models.declare(f"{label}.counters", (4,))
 
-    def score(self, state: State, events: Events) -> Findings:
+    def plan(self, state: State, events: Events) -> Findings:
         models, label = state.models, self.label
-        raw = np.full(len(events), np.nan)
-        expected, blame = np.zeros((2, *events.points.shape), np.float32)
-        _compare(
+        raw = events.unscored()
+        expected, blame = events.per_feature(), events.per_feature()
+        events.steps.add(
+            _compare,
             models[f"{label}.steps"],
             models[f"{label}.squares"],
             models[f"{label}.sums"],

@@ -35,16 +35,17 @@ class SmallCluster(Detector, frozen=True):
         state.models.declare(f"{self.label}.clusters", (2, self.k), np.float32)
         state.models.declare(f"{self.label}.counters", (2,))
 
-    def score(self, state: State, events: Events) -> Findings:
-        raw, expected = np.full(len(events), np.nan), np.zeros_like(events.points)
-        _gather(
+    def plan(self, state: State, events: Events) -> Findings:
+        raw, expected = events.unscored(), events.per_feature()
+        events.steps.add(
+            _gather,
             state.models[f"{self.label}.centres"],
             state.models[f"{self.label}.clusters"],
             state.models[f"{self.label}.counters"],
             events.models,
             events.points,
             events.present,
-            events.learn & events.usual,
+            events.learn_usual,
             self.least_share,
             np.empty(self.k, np.float32),
             np.empty(self.k, np.int64),

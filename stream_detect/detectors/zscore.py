@@ -1,4 +1,4 @@
-"""The largest deviation of any feature from its running mean."""
+"""The deviation of each feature from its running mean."""
 
 from typing import ClassVar
 
@@ -17,18 +17,14 @@ class ZScore(Detector, frozen=True):
     weight: ClassVar[float] = 0.2
     by_feature: ClassVar[bool] = True
 
-    def score(self, state: State, events: Events) -> Findings:
-        raw, parts = np.empty(len(events)), np.empty(events.points.shape[::-1], np.float32)
-        _measure(events.points, events.present, raw, parts)
-        return Findings(raw, parts=parts)
+    def plan(self, state: State, events: Events) -> Findings:
+        raw = np.empty(events.points.shape[::-1])
+        events.steps.add(_measure, events.points, events.present, raw)
+        return Findings(raw)
 
 
 @kernel
-def _measure(points: Singles, present: Bools, raw: Floats, parts: Singles) -> None:
+def _measure(points: Singles, present: Bools, raw: Floats) -> None:
     for event in range(len(points)):
-        largest = np.float32(0)
         for feature in range(points.shape[1]):
-            deviations = abs(points[event, feature])
-            parts[feature, event] = deviations if present[event, feature] else np.nan
-            largest = max(largest, deviations)
-        raw[event] = largest
+            raw[feature, event] = abs(points[event, feature]) if present[event, feature] else np.nan

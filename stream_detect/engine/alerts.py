@@ -83,9 +83,7 @@ class Alerts:
         """The alerts for these rows, not yet added."""
         monitor, verdicts = self._monitor, scored.verdicts
         columns = (points.slots, points.times, points.partitions, points.offsets, verdicts.scores)
-        members = {
-            name: scores[rows].round(2).tolist() for name, scores in verdicts.detectors.items()
-        }
+        members = {name: own.round(2).tolist() for name, own in verdicts.detectors(rows).items()}
         alerts = []
         for at, (row, slot, time, partition, offset, score) in enumerate(
             zip(rows.tolist(), *(column[rows].tolist() for column in columns), strict=True)

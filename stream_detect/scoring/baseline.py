@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.arrays import Array, Bools, Floats, Hashes, Ints, Singles
 from stream_detect.compiled import helper, kernel
 from stream_detect.detectors.base import ADOPT_AFTER
+from stream_detect.detectors.steps import Steps
 from stream_detect.state import State
 
 COUNT, MEAN, VARIANCE, LAST = range(4)
@@ -38,6 +39,8 @@ class Standardised(NamedTuple):
     ages: Ints  # [event]: those of its key learned before it; -1 if it has nothing to score
     usual: Bools  # false for an outlier in a run
     stepped: Bools  # a coarse feature, such as a small count, is a few steps out, and that is all
+    learned: Bools
+    learned_usual: Bools
 
 
 def declare(state: State, features: int) -> None:
@@ -46,23 +49,22 @@ def declare(state: State, features: int) -> None:
     state.shared.declare("population", (features, 7))
 
 
-def standardise(
-    state: State, slots: Ints, values: Floats, categorised: Bools, learn: Bools
+def plan(
+    steps: Steps, state: State, slots: Ints, values: Floats, categories: Hashes, learn: Bools
 ) -> Standardised:
     """Express each value in deviations from what its key expected, and then learn it."""
     result = Standardised(
-        np.zeros(values.shape, np.float32),
+        np.empty(values.shape, np.float32),
         np.empty(values.shape, np.bool_),
         np.empty(values.shape),
         np.empty(values.shape),
         np.empty(values.shape, np.bool_),
         np.empty(len(slots), np.int64),
-        np.empty(len(slots), np.bool_),
-        np.empty(len(slots), np.bool_),
+        *np.empty((4, len(slots)), np.bool_),
     )
     ages, baselines = state.keys["age"], state.keys["baseline"]
     population = state.shared["population"][0]
-    _standardise(ages, baselines, population, slots, values, categorised, learn, *result)
+    steps.add(_standardise, ages, baselines, population, slots, values, categories, learn, *result)
     return result
 
 
@@ -203,7 +205,7 @@ def _standardise(
     populations: Floats,
     slots: Ints,
     values: Floats,
-    categorised: Bools,
+    categories: Hashes,
     learn: Bools,
     points: Singles,
     present: Bools,
@@ -213,10 +215,14 @@ def _standardise(
     ages: Ints,
     usual: Bools,
     stepped: Bools,
+    learned: Bools,
+    learned_usual: Bools,
 ) -> None:
     for event in range(len(slots)):
         slot = slots[event]
-        empty, settled, coarse, near = not categorised[event], True, False, True
+        empty, settled, coarse, near = True, True, False, True
+        for field in range(categories.shape[1]):
+            empty &= not categories[event, field]
         for feature in range(values.shape[1]):
             row, population = baselines[slot, feature], populations[feature]
             given = present[event, feature] = np.isfinite(values[event, feature])
@@ -236,6 +242,7 @@ def _standardise(
             centre = expected[event, feature] = row[FORMER_MEAN] if returning else mean
             unit = spread[event, feature] = row[FORMER_DEVIATION] if returning else deviation
             signed[event, feature] = population[NEGATIVE] > 0
+            points[event, feature] = 0
             if not given:
                 continue
             point = (value - centre) / unit if abs(value - centre) > step / 8 else 0.0
@@ -258,4 +265,6 @@ def _standardise(
             near &= abs(point) < 7 or (step >= deviation and abs(value - centre) < 8 * step)
         ages[event] = -1 if empty else key_ages[slot]
         usual[event], stepped[event] = settled, coarse and near
-        key_ages[slot] += learn[event] and not empty
+        learned[event] = learn[event] and not empty
+        learned_usual[event] = learned[event] and settled
+        key_ages[slot] += learned[event]

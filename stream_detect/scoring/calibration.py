@@ -6,6 +6,7 @@ result exact. Each detector of sequences has one histogram per band, and a fixed
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,15 +32,14 @@ class Surprise(NamedTuple):
     """-ln p of each event."""
 
     overall: Floats
-    detectors: dict[str, Floats]
-    features: Floats | None  # [feature, event], if a detector judges each feature alone
+    voices: dict[str, Floats]  # [voice, event] of each detector
 
 
 class Calibration:
     """Gives each detector a voice, or one per feature, and pools the voices."""
 
     def __init__(self, state: State, detectors: Mapping[str, Detector], features: int) -> None:
-        self._state, self._detectors = state, detectors
+        self._state = state
         self._voices: dict[str, slice] = {}
         weights: list[float] = []
         for name, detector in sorted(detectors.items(), key=lambda item: item[1].share > 0):
@@ -53,7 +53,7 @@ class Calibration:
         self._shares = shares if points else shares / shares.sum()
         self._records = np.array([detector.records for detector in sequences])
 
-        state.keys.declare("debts", (4,), np.float32)
+        state.keys.declare("habits", (4,), np.float32)
         state.models.declare("key_histogram", (size(KEY_BINS),), np.float32)
         shared = state.shared
         shared.declare("raw_histograms", (3, points, size(RAW_BINS)), np.float32)
@@ -64,22 +64,23 @@ class Calibration:
         shared.declare("crowds", (32,))
         shared.declare("head_start", (3,))
 
-    def surprise(
+    def plan(
         self, findings: Mapping[str, Findings], events: Events, base: Standardised
     ) -> Surprise:
-        """Rate each event, then count it."""
-        state, shared = self._state, self._state.shared
+        """Rate each event, then count it. This comes last: it clears `events.learn` for faults."""
+        state, shared, steps = self._state, self._state.shared, events.steps
         voices = np.empty((self._points + len(self._shares), len(events)))
-        for name, found in findings.items():
-            voices[self._voices[name]] = found.raw if found.parts is None else found.parts
-        overall, counted = np.full(len(events), np.nan), events.learn.copy()
+        overall = events.unscored()
+        raws = [np.atleast_2d(findings[name].raw) for name in self._voices]
+        steps.add(partial(np.concatenate, raws, out=voices))
         if self._points:
-            rate_points(
+            steps.add(
+                rate_points,
                 shared["raw_histograms"][0],
                 shared["kind_totals"][0],
                 state.models["key_histogram"],
                 shared["final_histograms"][0],
-                state.keys["debts"],
+                state.keys["habits"],
                 shared["band_debts"][0],
                 shared["crowds"][0],
                 self._handicaps,
@@ -89,12 +90,13 @@ class Calibration:
                 base.points,
                 base.ages,
                 base.stepped,
-                counted,
+                events.learn,
                 np.empty(self._points),
                 overall,
             )
         if len(self._shares):
-            add_sequences(
+            steps.add(
+                add_sequences,
                 shared["sequence_histograms"][0],
                 shared["head_start"][0],
                 events.points.shape[1] * max(np.count_nonzero(state.models["taken"]) - 1, 1),
@@ -102,17 +104,10 @@ class Calibration:
                 self._records,
                 voices[self._points :],
                 base.ages,
-                counted,
+                events.learn,
                 overall,
             )
-        detectors, features = {}, None
-        for name, detector in self._detectors.items():
-            own = voices[self._voices[name]]
-            detectors[name] = own[0]
-            if detector.by_feature:
-                features = own
-                detectors[name] = np.maximum(np.fmax.reduce(own) - np.log(len(own)), 0)
-        return Surprise(overall, detectors, features)
+        return Surprise(overall, {name: voices[self._voices[name]] for name in findings})
 
     def warming(self, ages: Ints) -> Bools:
         """Whether a key of each age would get no score."""

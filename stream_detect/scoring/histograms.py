@@ -55,7 +55,7 @@ CROWD_ODDS = 4
 # But what a key does in over 1% of its events, after an allowance, is its habit, and is counted.
 HABIT = 0.01
 EXCURSION_ALLOWANCE, SPIKE_ALLOWANCE = 1000.0, 10.0
-EXCURSION_DEBT, SPIKE_DEBT, LAST_SUSPECT, WILDNESS = range(4)
+EXCURSION_DEBT, SPIKE_DEBT, LAST_SUSPECT, WILDNESS = range(4)  # a key's habits
 
 # While a monitor is new, histograms cannot vouch for small p-values, so a sequence detector is
 # taken at its word: up to BOLD for a few records, else up to TIMID, which ranks but never alerts.
@@ -183,9 +183,43 @@ def _is_fault(crowds: Floats, surprise: float, known: float, onset: bool) -> boo
 
 
 @helper
-def _pass_time(crowds: Floats, debts: Singles, band_debts: Floats, band: int) -> None:
+def _withhold(
+    crowds: Floats, habits: Singles, band_debts: Floats, age: int, surprise: float, known: float
+) -> bool:
+    """Whether a suspect event is a fault, and not yet a habit of its key or of keys of its age."""
+    since = age - habits[LAST_SUSPECT] if habits[LAST_SUSPECT] else np.inf
+    spike, onset, band = since > 2, since > 8, _band(age)
+    habits[LAST_SUSPECT] = age
+    if not _is_fault(crowds, surprise, known, onset):
+        return False
+    debt = SPIKE_DEBT if spike else EXCURSION_DEBT
+    allowance = SPIKE_ALLOWANCE if spike else EXCURSION_ALLOWANCE
+    habits[debt] = min(habits[debt] + 1, 2 * allowance)
+    band_debts[band] += spike
+    return bool(habits[debt] < allowance and band_debts[band] < SPIKE_ALLOWANCE + known / 50)
+
+
+@helper
+def _pool(
+    histograms: Singles, handicaps: Floats, voices: Floats, event: int, age: int, logs: Floats
+) -> tuple[float, float]:
+    """Rate an event's voices. Returns the loudest, and the scores behind the best known one."""
+    pooled = known = 0.0
+    for voice in range(len(logs)):
+        logs[voice] = np.nan if age < 0 else np.log(voices[voice, event] + 1e-9)
+        surprise = np.nan
+        if histograms[voice, NEXT_FIT] and not np.isnan(logs[voice]):
+            surprise = _rate(histograms[voice], LOG_RAW, logs[voice])
+            pooled = max(pooled, surprise - handicaps[voice])
+            known = max(known, histograms[voice, TOTAL])
+        voices[voice, event] = surprise
+    return pooled, known
+
+
+@helper
+def _pass_time(crowds: Floats, habits: Singles, band_debts: Floats, band: int) -> None:
     for kind in (EXCURSION_DEBT, SPIKE_DEBT):
-        debts[kind] = max(debts[kind] - HABIT, 0)
+        habits[kind] = max(habits[kind] - HABIT, 0)
     band_debts[band] = max(band_debts[band] - HABIT, 0)
     crowds[0] += 1
     if crowds[0] >= CROWD_MEMORY / 16:
@@ -200,7 +234,7 @@ def rate_points(
     kind_totals: Floats,
     key_histograms: Array,
     final_histograms: Array,
-    key_debts: Singles,
+    key_habits: Singles,
     band_debts: Floats,
     crowds: Floats,
     handicaps: Floats,
@@ -216,54 +250,35 @@ def rate_points(
 ) -> None:
     """Turn `voices[voice, event]` into surprise and pool them. Clears `learn` for faults."""
     for event in range(len(slots)):
-        age = ages[event]
+        age, habits, own = ages[event], key_habits[slots[event]], key_histograms[models[event]]
         band = _band(age)
-        final, debts = final_histograms[band], key_debts[slots[event]]
         kind = YOUNG if band < OLDER else NOISY
-        kind += age >= PROVEN_AFTER and debts[WILDNESS] < TAME_SHARE
+        kind += age >= PROVEN_AFTER and habits[WILDNESS] < TAME_SHARE
         histograms = raw_histograms[_best_known(kind_totals, kind)]
-        pooled, heard, known = 0.0, False, 0.0
-        for voice in range(len(logs)):
-            logs[voice] = np.nan if age < 0 else np.log(voices[voice, event] + 1e-9)
-            surprise = np.nan
-            if histograms[voice, NEXT_FIT] and not np.isnan(logs[voice]):
-                surprise = _rate(histograms[voice], LOG_RAW, logs[voice])
-                pooled, heard = max(pooled, surprise - handicaps[voice]), True
-                known = max(known, histograms[voice, TOTAL])
-            voices[voice, event] = surprise
-        own = key_histograms[models[event]]
+        pooled, known = _pool(histograms, handicaps, voices, event, age, logs)
         adjusted = _rate(own, PER_KEY, pooled)
         # The first key to reach an age is rated with the younger ones.
         peers = band
         while 0 < peers < OLDER and not final_histograms[peers, NEXT_FIT]:
             peers -= 1
         surprise = _rate(final_histograms[peers], FINAL, adjusted)
-        if heard and (band >= OLDER or final_histograms[peers, NEXT_FIT]):
+        if known and (band >= OLDER or final_histograms[peers, NEXT_FIT]):
             result[event] = surprise
         if not learn[event]:
             continue
-        _pass_time(crowds, debts, band_debts, band)
-        if min(surprise, pooled) > SUSPECT and known >= FAULTS_AFTER and not stepped[event]:
-            since = age - debts[LAST_SUSPECT] if debts[LAST_SUSPECT] else np.inf
-            spike, onset = since > 2, since > 8
-            debts[LAST_SUSPECT] = age
-            if _is_fault(crowds, surprise, known, onset):
-                debt = SPIKE_DEBT if spike else EXCURSION_DEBT
-                allowance = SPIKE_ALLOWANCE if spike else EXCURSION_ALLOWANCE
-                debts[debt] = min(debts[debt] + 1, 2 * allowance)
-                band_debts[band] += spike  # the habit of keys too brief to have their own
-                if debts[debt] < allowance and band_debts[band] < SPIKE_ALLOWANCE + known / 50:
-                    learn[event] = False
-                    continue
+        _pass_time(crowds, habits, band_debts, band)
+        suspect = min(surprise, pooled) > SUSPECT and known >= FAULTS_AFTER and not stepped[event]
+        if suspect and _withhold(crowds, habits, band_debts, age, surprise, known):
+            learn[event] = False
+            continue
         for voice in range(len(logs)):
             if not np.isnan(logs[voice]):
                 _count(raw_histograms[kind, voice], LOG_RAW, logs[voice])
-        debts[WILDNESS] += (_wildness(points[event]) - debts[WILDNESS]) / min(
-            age + 1, WILDNESS_MEMORY
-        )
+        wilder = _wildness(points[event]) - habits[WILDNESS]
+        habits[WILDNESS] += wilder / min(age + 1, WILDNESS_MEMORY)
         kind_totals[kind] += 1
-        if heard:
-            _count(final, FINAL, adjusted)
+        if known:
+            _count(final_histograms[band], FINAL, adjusted)
             if models[event]:
                 _count(own, PER_KEY, pooled)
 

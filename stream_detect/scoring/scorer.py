@@ -1,6 +1,6 @@
 """One monitor's path from values to scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,12 @@ import numpy as np
 from stream_detect import detectors as registry
 from stream_detect.arrays import Bools, Floats, Hashes, Ints
 from stream_detect.detectors.base import SHARED_MODEL, Events, Layout
+from stream_detect.detectors.steps import Steps
 from stream_detect.scoring import baseline
 from stream_detect.scoring.calibration import Calibration
-from stream_detect.scoring.histograms import PLAIN
-from stream_detect.scoring.verdicts import Evidence, Verdicts
+from stream_detect.scoring.verdicts import LN_10, Evidence, Verdicts
 from stream_detect.state import State
 
-LN_10 = np.log(10)
 OWN_MODEL_AFTER = 64  # events of a key
 FIRST_REVIEW, REVIEW_EVERY = 64, 8192  # events; between them, the gap doubles
 
@@ -33,7 +32,6 @@ class Scorer:
         self._state = state
         self._layout = layout = Layout(features, categories, secret)
         self._detectors = registry.build(detectors or registry.default_ensemble(layout), layout)
-        self._causes = {name: detector.cause for name, detector in self._detectors.items()}
         state.keys.declare("model", (), np.int32)
         state.models.declare("taken", (), np.bool_)
         state.shared.declare("scored", (), np.int64)
@@ -47,54 +45,71 @@ class Scorer:
 
     def score(self, slots: Ints, values: Floats, categories: Hashes, learn: Bools) -> Verdicts:
         """Score events in order. `slots` are their keys' rows in `state.keys`."""
-        pieces: list[Verdicts] = []
+        evidence: list[Evidence] = []
         start = 0
-        while not pieces or start < len(slots):
-            scored = int(self._state.shared["scored"][0])
-            every = min(max(FIRST_REVIEW, 1 << scored.bit_length() >> 1), REVIEW_EVERY)
-            stop = start + every - scored % every
+        while not evidence or start < len(slots):
+            due = self._until_review()
+            stop = start + due
             if stop < len(slots) and not learn[start:stop].all():
-                stop = start + int(np.searchsorted(np.cumsum(learn[start:]), stop - start)) + 1
-            rows = slice(start, stop)
-            pieces.append(self._score(slots[rows], values[rows], categories[rows], learn[rows]))
+                stop = start + int(np.searchsorted(np.cumsum(learn[start:]), due)) + 1
+            rows, steps = slice(start, stop), Steps()
+            evidence.append(
+                self._plan(steps, slots[rows], values[rows], categories[rows], learn[rows])
+            )
+            steps.run()
             learned = np.count_nonzero(learn[rows])
             self._state.shared["scored"][0] += learned
-            if learned and (scored + learned) % every == 0:
+            if learned == due:
                 self._promote()
             start = stop
-        return Verdicts.join(pieces)
+        return Verdicts(evidence)
 
-    def _score(self, slots: Ints, values: Floats, categories: Hashes, learn: Bools) -> Verdicts:
+    def repeat(
+        self, slots: Ints, values: Floats, categories: Hashes, learn: Bools
+    ) -> Iterator[float]:
+        """The last event's score, for whatever the caller has put in the arrays each time.
+
+        For a few events this is much faster than `score`. `slots` may not change, and any other
+        scoring ends the iterator's use.
+        """
+        while True:
+            steps, due, scored = Steps(), self._until_review(), self._state.shared["scored"]
+            surprise = self._plan(steps, slots, values, categories, learn).surprise.overall
+            while (learned := sum(learn.tolist())) < due:
+                steps.run()
+                scored[0] += learned
+                due -= learned
+                yield surprise.item(-1) / LN_10
+            yield self.score(slots, values, categories, learn).scores.item(-1)
+
+    def _until_review(self) -> int:
+        """The events to learn before keys are next promoted."""
+        scored = int(self._state.shared["scored"][0])
+        every = min(max(FIRST_REVIEW, 1 << scored.bit_length() >> 1), REVIEW_EVERY)
+        return every - scored % every
+
+    def _plan(
+        self, steps: Steps, slots: Ints, values: Floats, categories: Hashes, learn: Bools
+    ) -> Evidence:
         state = self._state
-        base = baseline.standardise(
-            state, slots, values, np.logical_or.reduce(categories, axis=1), learn
-        )
-        models = state.keys["model"][slots].astype(np.int64)
-        teach = learn & (base.ages >= 0)
+        base = baseline.plan(steps, state, slots, values, categories, learn)
         events = Events(
             slots,
-            models,
+            state.keys["model"][slots].astype(np.int64),
             values,
             base.points,
             base.expected,
             base.spread,
             base.present,
             categories,
-            teach,
+            base.learned,
             base.usual,
+            base.learned_usual,
+            steps,
         )
-        findings = {name: each.score(state, events) for name, each in self._detectors.items()}
-        surprise = self._calibration.surprise(findings, events, base)
-        shifted = np.zeros(len(slots), np.bool_)
-        for name, found in findings.items():
-            if self._causes[name] == "level":
-                shifted |= found.raw > PLAIN
-        return Verdicts(
-            surprise.overall / LN_10,
-            {name: own / LN_10 for name, own in surprise.detectors.items()},
-            shifted,
-            [Evidence(base, self._layout.categories, findings, self._causes, surprise.features)],
-        )
+        findings = {name: each.plan(state, events) for name, each in self._detectors.items()}
+        surprise = self._calibration.plan(findings, events, base)
+        return Evidence(base, self._layout.categories, self._detectors, findings, surprise)
 
     def _promote(self) -> None:
         """Give each key that has earned one a model of its own, starting from the shared one."""

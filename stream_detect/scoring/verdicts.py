@@ -1,15 +1,20 @@
 """Scores, and the reasons behind the few that become alerts."""
 
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_detect.arrays import Bools, Floats, Ints
-from stream_detect.detectors.base import Cause, Findings
+from stream_detect.arrays import Array, Bools, Floats, Ints
+from stream_detect.detectors.base import Cause, Detector, Findings
 from stream_detect.scoring.baseline import Standardised
+from stream_detect.scoring.calibration import Surprise
+from stream_detect.scoring.histograms import PLAIN
 
+LN_10 = math.log(10)
 RANGE = 3.0  # deviations on either side of the expected value
 SHARE_OF_BLAME = 0.7  # of the worst field's, for another field to be named too
 PLAINLY_OUT = 7.0  # the surprise at which a value needs no other explanation
@@ -28,23 +33,43 @@ class Evidence(NamedTuple):
 
     base: Standardised
     categories: int
+    detectors: dict[str, Detector]
     findings: dict[str, Findings]
-    causes: dict[str, Cause]
-    alone: Floats | None  # [feature, event]: the surprise of each value by itself
+    surprise: Surprise
 
-    def explain(self, rows: Ints, loudest: Ints) -> Explanation:
+    def shifted(self) -> Bools:
+        shifted = np.zeros(len(self.base.ages), np.bool_)
+        for name, detector in self.detectors.items():
+            if detector.cause == "level":
+                shifted |= self.findings[name].raw > PLAIN
+        return shifted
+
+    def votes(self, rows: Ints) -> list[Floats]:
+        """Each detector's score: that of its loudest voice, allowing for how many it has."""
+        return [
+            np.maximum(np.fmax.reduce(own[:, rows]) - np.log(len(own)), 0) / LN_10
+            for own in self.surprise.voices.values()
+        ]
+
+    def _alone(self, rows: Ints) -> Floats:
+        """[row, feature]: the surprise of each value by itself."""
+        for name, detector in self.detectors.items():
+            if detector.by_feature:
+                return np.nan_to_num(self.surprise.voices[name][:, rows].T)
+        return self.base.points[rows] ** 2 / 2  # as if each feature were normal
+
+    def explain(self, rows: Ints) -> Explanation:
         """Explain each row as its loudest detector sees it, unless a value is plainly out."""
         base = self.base
         points, features = base.points[rows], base.points.shape[1]
         centre, width = np.zeros(points.shape), np.ones(points.shape)
         blame = np.zeros((len(rows), features + self.categories))
-        # Without calibrated features, take each one for normal.
-        alone = points**2 / 2 if self.alone is None else np.nan_to_num(self.alone[:, rows].T)
+        alone, loudest = self._alone(rows), np.nan_to_num(self.votes(rows), nan=-1).argmax(axis=0)
         blame[:, :features] = np.minimum(alone, PLAINLY_OUT + np.log1p(alone))
         causes = np.full(len(rows), "value", dtype=object)
         plain = (blame >= PLAINLY_OUT).any(axis=1)
         for number, (name, found) in enumerate(self.findings.items()):
-            cause = self.causes[name]
+            cause = self.detectors[name].cause
             chosen = np.flatnonzero((loudest == number) & (~plain | (cause == "category")))
             if not len(chosen):
                 continue
@@ -72,53 +97,51 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdicts:
-    """What a scorer made of some events."""
+    """What a scorer made of some events. Each part is worked out when it is first wanted."""
 
-    scores: Floats  # -log10 p; NaN while warming up, or with nothing to score
-    detectors: dict[str, Floats]  # the same for each detector alone
-    shifted: Bools  # the key's level is plainly off, whether or not this event stands out
     evidence: list[Evidence]
 
     @cached_property
+    def scores(self) -> Floats:
+        """-log10 p; NaN while warming up, or with nothing to score."""
+        return self._joined(lambda each: each.surprise.overall) / LN_10
+
+    @cached_property
+    def shifted(self) -> Bools:
+        """Whether the key's level is plainly off, even if this event does not stand out."""
+        return self._joined(Evidence.shifted)
+
+    @cached_property
     def expected(self) -> Floats:
-        """[event, feature]: the key's baseline. Joined on demand, as few callers want it."""
-        return _joined([each.base.expected for each in self.evidence])
+        """[event, feature]: the key's baseline."""
+        return self._joined(lambda each: each.base.expected)
 
     @cached_property
     def spread(self) -> Floats:
-        return _joined([each.base.spread for each in self.evidence])
+        return self._joined(lambda each: each.base.spread)
 
-    @staticmethod
-    def join(pieces: "list[Verdicts]") -> "Verdicts":
-        if len(pieces) == 1:
-            return pieces[0]
-        return Verdicts(
-            np.concatenate([piece.scores for piece in pieces]),
-            {
-                name: np.concatenate([piece.detectors[name] for piece in pieces])
-                for name in pieces[0].detectors
-            },
-            np.concatenate([piece.shifted for piece in pieces]),
-            [evidence for piece in pieces for evidence in piece.evidence],
-        )
+    def detectors(self, rows: Ints) -> dict[str, Floats]:
+        """Each detector's own score of these rows."""
+        votes = self._gathered(rows, Evidence.votes)
+        return dict(zip(self.evidence[0].detectors, votes, strict=True))
 
     def explain(self, rows: Ints) -> Explanation:
-        votes = np.nan_to_num([scores[rows] for scores in self.detectors.values()], nan=-1)
-        loudest = votes.argmax(axis=0)
-        parts, places, start = [], [], 0
+        expected, low, high, blame, cause = self._gathered(rows, Evidence.explain)
+        return Explanation(expected, low, high, blame, cause.tolist())
+
+    def _joined(self, part: Callable[[Evidence], Array]) -> Array:
+        pieces = list(map(part, self.evidence))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def _gathered(self, rows: Ints, ask: Callable[[Evidence, Ints], Iterable[Any]]) -> list[Array]:
+        """Ask each piece of evidence about its own rows, and join the answers' columns."""
+        answers, places, start = [], [], 0
         for evidence in self.evidence:
             stop = start + len(evidence.base.ages)
             inside = np.flatnonzero((rows >= start) & (rows < stop))
             if len(inside) or not len(rows):
-                parts.append(evidence.explain(rows[inside] - start, loudest[inside]))
+                answers.append(ask(evidence, rows[inside] - start))
                 places.append(inside)
             start = stop
         order = np.argsort(np.concatenate(places))
-        expected, low, high, blame, cause = (
-            np.concatenate(column)[order] for column in zip(*parts, strict=True)
-        )
-        return Explanation(expected, low, high, blame, cause.tolist())
-
-
-def _joined(pieces: list[Floats]) -> Floats:
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return [np.concatenate(column)[order] for column in zip(*answers, strict=True)]

@@ -1,11 +1,13 @@
 """Runs a detector alone, or behind the scorer's baseline and calibration."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
 from stream_detect import detectors as registry
 from stream_detect.detectors.base import Events, Layout
+from stream_detect.detectors.steps import Steps
 from stream_detect.scoring import Scorer
 from stream_detect.state import State
 
@@ -16,6 +18,7 @@ def events_of(points, categories=None, *, slots=None, models=None, learn=None, u
     """Events whose values are deviations already; by default of one key with its own model."""
     values = np.asarray(points, np.float32).astype(float)
     count = len(values)
+    learn, usual = (np.ones(count, bool) if each is None else each for each in (learn, usual))
     return Events(
         slots=np.zeros(count, np.int64) if slots is None else slots,
         models=np.full(count, OWN_MODEL) if models is None else models,
@@ -25,8 +28,10 @@ def events_of(points, categories=None, *, slots=None, models=None, learn=None, u
         spread=np.ones(values.shape),
         present=~np.isnan(values),
         categories=_hashes(categories, count),
-        learn=np.ones(count, bool) if learn is None else learn,
-        usual=np.ones(count, bool) if usual is None else usual,
+        learn=learn,
+        usual=usual,
+        learn_usual=learn & usual,
+        steps=Steps(),
     )
 
 
@@ -43,7 +48,10 @@ def findings(name, events, **parameters):
     detector.declare(state, layout)
     state.keys.reserve(events.slots.max() + 1)
     state.models.reserve(events.models.max() + 1)
-    return detector.score(state, events)
+    events = replace(events, steps=Steps(), _results={})
+    found = detector.plan(state, events)
+    events.steps.run()
+    return found._replace(raw=np.fmax.reduce(np.atleast_2d(found.raw)))
 
 
 def probe(name, history, probes, **parameters):

@@ -66,6 +66,19 @@ def test_batch_size_and_snapshots_change_nothing(name):
     assert_array_equal(np.concatenate(pieces), expected)
 
 
+def test_steps_that_are_run_again_score_as_new_ones_do(name):
+    values, categories, _ = stream(count=400)
+    values[[150, 151, 300]], categories[[150, 300]] = np.nan, 0
+    expected = rig(name).scores(values, categories)
+    subject, slots, learn = rig(name), np.zeros(1, np.int64), np.ones(1, bool)
+    subject.state.keys.reserve(1)
+    value, category = np.empty((1, FEATURES)), np.empty((1, CATEGORIES), np.uint64)
+    repeated, scores = subject.scorer.repeat(slots, value, category, learn), []
+    for value[0], category[0] in zip(values, categories, strict=True):
+        scores.append(next(repeated))
+    assert_array_equal(scores, expected)
+
+
 def test_units_do_not_matter(name):
     values, categories, _ = stream()
     metres = rig(name).scores(values, categories)

@@ -116,5 +116,13 @@ class Detector(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_unkn
 
     @cached_property
     def label(self) -> str:
-        """Tells this detector's arrays from those of the same method with other parameters."""
-        return repr(self)
+        """Tells this detector's arrays from those of the same method with other parameters.
+
+        Defaults are left out, so that a new parameter does not rename what users have stored.
+        """
+        given = {
+            each.name: getattr(self, each.name)
+            for each in msgspec.structs.fields(self)
+            if getattr(self, each.name) != each.default
+        }
+        return type(self).__name__ + msgspec.json.encode(given, order="sorted").decode()

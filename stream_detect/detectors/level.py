@@ -37,7 +37,7 @@ class Level(Detector, frozen=True):
     length: Annotated[int, Meta(ge=2, le=1024)] = 32
 
     def declare(self, state: State, layout: Layout) -> None:
-        state.models.declare(f"{self.label}.levels", (layout.features, 8))
+        state.models.declare(f"{self.label}.levels", (layout.features, LATEST + 1))
 
     def plan(self, state: State, events: Events) -> Findings:
         raw, blame = events.unscored(), events.per_feature()

@@ -198,7 +198,7 @@ def _search(
         if not learn[event]:
             continue
         counter[SEEN] += 1
-        far = mean + BLUR > counter[CUT]
+        far = mean + BLUR > counter[CUT]  # the cut moves, at first quickly, to keep their share
         step = max(0.02, 4 / (counter[SEEN] + 8))
         if counter[SEEN] <= 2:
             counter[CUT] = mean + BLUR
@@ -211,4 +211,6 @@ def _search(
             counter[STORED] += 1
             density[oldest] = 1 / (mean + BLUR)
             for feature in range(points.shape[1]):
-                window[feature, oldest] = points[event, feature]
+                # A missing feature left at the mean could put the point between two clusters.
+                source = points if present[event, feature] else nearest
+                window[feature, oldest] = source[event, feature]

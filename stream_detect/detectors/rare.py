@@ -20,7 +20,7 @@ WAYS = 8
 POPULATION_ROWS = 1024
 # Events; the largest count; values that came once and not again; the recent share of new values.
 TOTAL, TOP, ONCE, LATELY = range(4)
-REPEATS, NOVEL = range(2)  # young keys' events after their first; those with a new value
+REPEATS, NEW_VALUES = range(2)  # young keys' events after their first; those with a new value
 MEMORY = 65536  # events, at which all counts fade
 RECENT = 16  # events
 ORDINARY = 0.25  # all chances above this score alike, so that no everyday value can alert
@@ -156,7 +156,7 @@ def _rate(
             tally = small if young else large_tallies[model, field]
             count = _count(small if small[0, 0] else tally, mark)
             novelty = novelties[field]
-            chance = _chance(summary, count, (novelty[REPEATS] + 1) / (novelty[NOVEL] + 1) / 2)
+            chance = _chance(summary, count, (novelty[REPEATS] + 1) / (novelty[NEW_VALUES] + 1) / 2)
             elsewhere = 0.0
             if not count:
                 elsewhere = _count(population_tallies[field], mark)
@@ -170,7 +170,7 @@ def _rate(
             if young and summary[TOTAL]:
                 kept = 1 - 1 / MEMORY
                 novelty[REPEATS] = novelty[REPEATS] * kept + 1
-                novelty[NOVEL] = novelty[NOVEL] * kept + (count == 0)
+                novelty[NEW_VALUES] = novelty[NEW_VALUES] * kept + (count == 0)
             if small[0, 0] and not young:
                 _move_out(small, tally)
             _learn(tally, summary, mark, count)

@@ -2,7 +2,7 @@
 
 import hmac
 import pickle
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from math import isfinite
 from typing import TYPE_CHECKING, Any
@@ -35,10 +35,10 @@ class River(Detector, frozen=True):
     parameters: dict[str, Any] = field(default_factory=dict)
     scaler: str | dict[str, Any] | None = None
 
-    @property
+    @cached_property
     def label(self) -> str:
         # Another release of river may not understand these pickles.
-        return f"{self!r}@{_river_version()}"
+        return f"{super().label}@{_river_version()}"
 
     def declare(self, state: State, layout: Layout) -> None:
         # A count, the median of recent scores, its gap to their top tenth, and then those scores.

@@ -26,6 +26,7 @@ CLIP = 3.0  # deviations by which one value may pull at the baseline
 OUTLIER = 4.0  # deviations
 SUSTAINED = 4  # outliers, net of a quarter of the values between them, that make a run
 YOUNG = 16  # events for which a key leans on the population
+NEAR, FEW = 7, 8  # deviations and steps: within either, a coarse feature is no gross fault
 LARGEST = 1e12  # deviations; squares of it still fit single precision
 HUGE = 1e150  # likewise for values, in double precision
 
@@ -45,8 +46,8 @@ class Standardised(NamedTuple):
 
 def declare(state: State, features: int) -> None:
     state.keys.declare("age", (), np.int64)
-    state.keys.declare("baseline", (features, 11))
-    state.shared.declare("population", (features, 7))
+    state.keys.declare("baseline", (features, FORMER_DEVIATION + 1))
+    state.shared.declare("population", (features, NEGATIVE + 1))
 
 
 def plan(
@@ -262,7 +263,7 @@ def _standardise(
             empty = False
             settled &= row[RUN] < SUSTAINED or abs(point) <= OUTLIER / 2
             coarse |= step >= deviation and abs(point) > 1
-            near &= abs(point) < 7 or (step >= deviation and abs(value - centre) < 8 * step)
+            near &= abs(point) < NEAR or (step >= deviation and abs(value - centre) < FEW * step)
         ages[event] = -1 if empty else key_ages[slot]
         usual[event], stepped[event] = settled, coarse and near
         learned[event] = learn[event] and not empty

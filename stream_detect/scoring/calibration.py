@@ -16,6 +16,9 @@ from stream_detect.detectors.base import Detector, Events, Findings
 from stream_detect.scoring.baseline import Standardised
 from stream_detect.scoring.histograms import (
     AGE_BANDS,
+    HABIT_COLUMNS,
+    HEAD_START_COLUMNS,
+    KINDS,
     NEXT_FIT,
     OLDER,
     add_sequences,
@@ -53,16 +56,16 @@ class Calibration:
         self._shares = shares if points else shares / shares.sum()
         self._records = np.array([detector.records for detector in sequences])
 
-        state.keys.declare("habits", (4,), np.float32)
+        state.keys.declare("habits", (len(HABIT_COLUMNS),), np.float32)
         state.models.declare("key_histogram", (size(KEY_BINS),), np.float32)
         shared = state.shared
-        shared.declare("raw_histograms", (3, points, size(RAW_BINS)), np.float32)
-        shared.declare("kind_totals", (3,))
+        shared.declare("raw_histograms", (len(KINDS), points, size(RAW_BINS)), np.float32)
+        shared.declare("kind_totals", (len(KINDS),))
         shared.declare("final_histograms", (BANDS, size(FINAL_BINS)), np.float32)
         shared.declare("sequence_histograms", (len(sequences), BANDS, size(FINAL_BINS)), np.float32)
         shared.declare("band_debts", (BANDS,))
         shared.declare("crowds", (32,))
-        shared.declare("head_start", (3,))
+        shared.declare("head_start", (len(HEAD_START_COLUMNS),))
 
     def plan(
         self, findings: Mapping[str, Findings], events: Events, base: Standardised
@@ -110,7 +113,7 @@ class Calibration:
         return Surprise(overall, {name: voices[self._voices[name]] for name in findings})
 
     def warming(self, ages: Ints) -> Bools:
-        """Whether a key of each age would get no score."""
+        """Whether a key of each age would get no score from `rate_points`."""
         bands = np.searchsorted(AGE_BANDS, ages, side="right")
         if not self._points:
             return bands <= OLDER

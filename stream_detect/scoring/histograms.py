@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
 from stream_detect.compiled import helper, kernel
+from stream_detect.detectors.base import SHARED_MODEL
 
 # A histogram is one row: these fields, then the surprise at each bin's edge, then the counts.
 TOTAL, NEXT_FIT, TAIL_SLOPE, OVERFLOW, CURVE = range(5)
@@ -40,7 +41,7 @@ AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, 2048)  # keys of one age err alike
 OLDER = 5  # the first band whose keys are judged by their own baseline alone
 
 # Raw scores are pooled by kind of key, so that noisy keys do not flatten the quiet ones' scale.
-YOUNG, NOISY, QUIET_KEY = range(3)
+KINDS = YOUNG_KEY, NOISY_KEY, QUIET_KEY = range(3)
 WILD, TAME_SHARE = 3.5, 0.002  # a quiet key has fewer than this share of values that far out
 PROVEN_AFTER, WILDNESS_MEMORY = 512, 4096  # events of a key
 ENOUGH = 500  # scores of one kind, before it is no longer rated as the kind before it
@@ -55,17 +56,19 @@ CROWD_ODDS = 4
 # But what a key does in over 1% of its events, after an allowance, is its habit, and is counted.
 HABIT = 0.01
 EXCURSION_ALLOWANCE, SPIKE_ALLOWANCE = 1000.0, 10.0
-EXCURSION_DEBT, SPIKE_DEBT, LAST_SUSPECT, WILDNESS = range(4)  # a key's habits
+SPIKE_GAP, ONSET_GAP = 2, 8  # events since the key's last suspect, beyond which one is such
+# A key's habits. ECHO counts down from its last suspect: a single cannot hold an old key's age.
+HABIT_COLUMNS = EXCURSION_DEBT, SPIKE_DEBT, ECHO, WILDNESS = range(4)
 
 # While a monitor is new, histograms cannot vouch for small p-values, so a sequence detector is
 # taken at its word: up to BOLD for a few records, else up to TIMID, which ranks but never alerts.
 HEAD_START = 16384  # events of a lone series; with more series it ends that much sooner
 TIMID, LEAST_RECORD, BOLD = 6.0, 8.0, 10.2
 RECORDS, RECORD_GAP = 16, 20
-SEEN, CLAIMED, NEXT_CLAIM = range(3)
+HEAD_START_COLUMNS = SEEN, CLAIMED, NEXT_CLAIM = range(3)
 PLAIN = 9.0  # a sequence detector's own estimate from which something is plainly off
 REFIT_AT = 13.0
-QUIET = 6.5  # sequence surprise below this is chance, and would only blur the ranking
+AUDIBLE = 6.5  # sequence surprise below this is chance, and would only blur the ranking
 
 
 def size(bins: int) -> int:
@@ -184,12 +187,12 @@ def _is_fault(crowds: Floats, surprise: float, known: float, onset: bool) -> boo
 
 @helper
 def _withhold(
-    crowds: Floats, habits: Singles, band_debts: Floats, age: int, surprise: float, known: float
+    crowds: Floats, habits: Singles, band_debts: Floats, band: int, surprise: float, known: float
 ) -> bool:
     """Whether a suspect event is a fault, and not yet a habit of its key or of keys of its age."""
-    since = age - habits[LAST_SUSPECT] if habits[LAST_SUSPECT] else np.inf
-    spike, onset, band = since > 2, since > 8, _band(age)
-    habits[LAST_SUSPECT] = age
+    since = ONSET_GAP + 1 - habits[ECHO]
+    spike, onset = since > SPIKE_GAP, since > ONSET_GAP
+    habits[ECHO] = ONSET_GAP + 1
     if not _is_fault(crowds, surprise, known, onset):
         return False
     debt = SPIKE_DEBT if spike else EXCURSION_DEBT
@@ -220,6 +223,7 @@ def _pool(
 def _pass_time(crowds: Floats, habits: Singles, band_debts: Floats, band: int) -> None:
     for kind in (EXCURSION_DEBT, SPIKE_DEBT):
         habits[kind] = max(habits[kind] - HABIT, 0)
+    habits[ECHO] = max(habits[ECHO] - 1, 0)
     band_debts[band] = max(band_debts[band] - HABIT, 0)
     crowds[0] += 1
     if crowds[0] >= CROWD_MEMORY / 16:
@@ -252,7 +256,7 @@ def rate_points(
     for event in range(len(slots)):
         age, habits, own = ages[event], key_habits[slots[event]], key_histograms[models[event]]
         band = _band(age)
-        kind = YOUNG if band < OLDER else NOISY
+        kind = YOUNG_KEY if band < OLDER else NOISY_KEY
         kind += age >= PROVEN_AFTER and habits[WILDNESS] < TAME_SHARE
         histograms = raw_histograms[_best_known(kind_totals, kind)]
         pooled, known = _pool(histograms, handicaps, voices, event, age, logs)
@@ -268,7 +272,7 @@ def rate_points(
             continue
         _pass_time(crowds, habits, band_debts, band)
         suspect = min(surprise, pooled) > SUSPECT and known >= FAULTS_AFTER and not stepped[event]
-        if suspect and _withhold(crowds, habits, band_debts, age, surprise, known):
+        if suspect and _withhold(crowds, habits, band_debts, band, surprise, known):
             learn[event] = False
             continue
         for voice in range(len(logs)):
@@ -279,7 +283,7 @@ def rate_points(
         kind_totals[kind] += 1
         if known:
             _count(final_histograms[band], FINAL, adjusted)
-            if models[event]:
+            if models[event] != SHARED_MODEL:
                 _count(own, PER_KEY, pooled)
 
 
@@ -331,8 +335,8 @@ def add_sequences(
                 trusted = _trusted(raw, shares[voice], records[voice], start, learn[event])
                 surprise = max(surprise, trusted)
             voices[voice, event] = surprise
-            if surprise > QUIET:
-                audible = min(surprise, 4 * (surprise - QUIET))
+            if surprise > AUDIBLE:
+                audible = min(surprise, 4 * (surprise - AUDIBLE))
                 loud = np.logaddexp(loud, audible + np.log(shares[voice]))
         start[SEEN] += series * learn[event]
         if rest < 1:

@@ -85,7 +85,8 @@ class Scorer:
     def _until_review(self) -> int:
         """The events to learn before keys are next promoted."""
         scored = int(self._state.shared["scored"][0])
-        every = min(max(FIRST_REVIEW, 1 << scored.bit_length() >> 1), REVIEW_EVERY)
+        last_power_of_two = 2 ** scored.bit_length() // 2
+        every = min(max(FIRST_REVIEW, last_power_of_two), REVIEW_EVERY)
         return every - scored % every
 
     def _plan(

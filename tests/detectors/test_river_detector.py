@@ -101,3 +101,9 @@ def test_a_secret_is_needed_only_to_store_models():
 def test_river_is_imported_only_when_used():
     code = "import sys, stream_detect.scoring; sys.exit('river' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_order_of_parameters_does_not_rename_stored_models():
+    one, other = ({"n_trees": 2, "height": 4}, {"height": 4, "n_trees": 2})
+    stored = [rig("HalfSpaceTrees", parameters=each).arrays().keys() for each in (one, other)]
+    assert stored[0] == stored[1]

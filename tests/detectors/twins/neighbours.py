@@ -24,10 +24,11 @@ def read(events, window, k, reading):
     raw, points, densities = np.full(len(events), np.nan), {}, {}
     seen = stored = credit = cut = 0
     for row, point in enumerate(events.values):
-        sparsity = 1 + BLUR
+        sparsity, nearest = 1 + BLUR, 0
         if points:
             squares = np.nansum((np.array([*points.values()]) - point) ** 2, axis=1)
             order = nearest_first(squares)
+            nearest = [*points.values()][order[0]]
             around = Neighbourhood(
                 np.sqrt(squares[order]), np.array([*densities.values()])[order], cut
             )
@@ -39,6 +40,7 @@ def read(events, window, k, reading):
         cut = (sparsity if seen <= 2 else cut) * (1 + max(0.02, 4 / (seen + 8)) * (far - FAR_SHARE))
         credit += min(max(window / seen, 1 / THINNING) * (FAR_RATE if far else 1), 1)
         if credit >= 1:
-            points[stored % window], densities[stored % window] = np.nan_to_num(point), 1 / sparsity
+            points[stored % window] = np.where(np.isnan(point), nearest, point)
+            densities[stored % window] = 1 / sparsity
             stored, credit = stored + 1, credit - 1
     return raw

@@ -8,10 +8,20 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core import event
+
+from stream_detect.first_run import FIRST_RUN
+
+event.register("numba:compile", FIRST_RUN)  # type: ignore[no-untyped-call]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "no_rewrites": True,  # they serve array expressions, and take time
+}
 
 
 def kernel(function: Function) -> Function:

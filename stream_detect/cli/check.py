@@ -16,12 +16,10 @@ def command(path: str, file: str | None) -> None:
 
     The exit status is 1 if there is a problem.
     """
-    from stream_detect.cli.compiling import Compiling
     from stream_detect.config import load
     from stream_detect.onboarding.check import findings
 
     log_plainly()
-    Compiling()
     problems = 0
     for level, text in findings(load(path, ("kafka",) if file else ()), file):
         problems += level == "problem"

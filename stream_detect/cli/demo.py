@@ -30,7 +30,6 @@ def command(seconds: float | None, brokers: str | None, traffic_only: str | None
         raise UserError("--traffic-only needs --brokers")
     stop = stop_on_signal()
 
-    from stream_detect.cli.compiling import Compiling
     from stream_detect.config.kafka import Kafka
     from stream_detect.demo import broker
     from stream_detect.demo.show import Show
@@ -44,5 +43,4 @@ def command(seconds: float | None, brokers: str | None, traffic_only: str | None
         show.traffic_only(kafka)
     else:
         with broker.borrowed(brokers) if brokers else broker.embedded() as config:
-            Compiling().expect(config.monitors)
             show.everything(config, AlertPrinter().print)

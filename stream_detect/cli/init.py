@@ -50,11 +50,9 @@ def command(
     if output and Path(output).exists():
         raise UserError(f"{output} already exists; remove it, or name another file")
 
-    from stream_detect.cli.compiling import Compiling
     from stream_detect.onboarding import init
 
     log_plainly()
-    Compiling()
     if registry:
         assignments = (f"registry.url={registry}", *assignments)
     kafka = init.with_assignments({"brokers": brokers, "topic": topic}, assignments)

@@ -27,12 +27,10 @@ def command(path: str, until_end: bool, worker: str | None) -> None:
     stop = stop_on_signal()
     config = load(path)
 
-    from stream_detect.cli.compiling import Compiling
     from stream_detect.kafka.service import Service
     from stream_detect.kafka.topics import settings_of
     from stream_detect.metrics import Metrics
 
-    Compiling().expect(config.monitors)
     kafka = settings_of(config)
     kafka.worker_id = worker or kafka.worker_id
     with closing(Metrics(config)) as metrics:

@@ -63,14 +63,11 @@ def command(
     """
     from stream_detect.api.backtest import Scan
     from stream_detect.api.settings import configure
-    from stream_detect.cli.compiling import Compiling
     from stream_detect.cli.scanning import check_outputs, run_scan
     from stream_detect.events.files import open_file
 
     log_plainly()
-    compiling = Compiling()
     check_outputs([scores, report], [file, config])
     with open_file(file, decimal) as source:
         scan = Scan(source, configure(source, config, settings, label), label)
-        compiling.expect(scan.config.monitors)
         run_scan(scan, label, top, scores, report)

@@ -15,6 +15,7 @@ from stream_detect.engine.output import Alert
 from stream_detect.errors import UserError
 from stream_detect.kafka.service import Service
 from stream_detect.kafka.topics import settings_of
+from stream_detect.kafka.warmup import warm_up
 from stream_detect.metrics import Metrics
 
 Say = Callable[[str], None]
@@ -30,6 +31,7 @@ class Show:
         self._say(f"{len(HOSTS)} generated hosts send to {kafka.topic} on {kafka.servers[0]}.")
         with closing(Metrics(config)) as metrics, ThreadPoolExecutor(1) as threads:
             self._say(f"Metrics are at http://{_serve(config, metrics)}/metrics")
+            warm_up(config)  # beside the traffic's thread, compiling takes half as long again
             traffic = threads.submit(self._feed_service, config, metrics)
             try:
                 Service(config, metrics, self._stop, on_alerts).run()

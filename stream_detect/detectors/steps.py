@@ -17,13 +17,13 @@ Arguments = ParamSpec("Arguments")
 
 class Steps:
     def __init__(self) -> None:
-        self._calls: list[Callable[[], object]] = []
+        self.calls: list[Callable[[], object]] = []
 
     def add(
         self, step: Callable[Arguments, object], *given: Arguments.args, **named: Arguments.kwargs
     ) -> None:
         """The step must write its results into arrays that it is given."""
-        self._calls.append(partial(step, *given, **named))
+        self.calls.append(partial(step, *given, **named))
 
     def filled(self, shape: int | tuple[int, ...], value: float) -> Floats:
         """An array that holds this value whenever the steps added after it begin."""
@@ -32,5 +32,5 @@ class Steps:
         return array
 
     def run(self) -> None:
-        for call in self._calls:
+        for call in self.calls:
             call()

@@ -18,10 +18,12 @@ def warm_up(config: Config) -> None:
     # Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages
     # for each fetch, which costs as much as decoding it.
     np.empty(31 << 20, np.uint8)
+    # Engines come first, so that the second core starts on their scorers at once.
+    secret = settings_of(config).signing_key()
+    engines = [Engine([each], config.lateness_us, secret=secret) for each in config.monitors]
     split(b"", 0, 0)
     Decoder(config).warm_up()
-    for monitor in config.monitors:
-        engine = Engine([monitor], config.lateness_us, secret=settings_of(config).signing_key())
+    for monitor, engine in zip(config.monitors, engines, strict=True):
         engine.process(_made_up(config, step=monitor.window_us or 1_000_000))
         engine.flush()  # which also refuses river's models if there is no secret
 

@@ -9,6 +9,7 @@ from stream_detect import detectors as registry
 from stream_detect.arrays import Bools, Floats, Hashes, Ints
 from stream_detect.detectors.base import SHARED_MODEL, Events, Layout
 from stream_detect.detectors.steps import Steps
+from stream_detect.first_run import FIRST_RUN
 from stream_detect.scoring import baseline
 from stream_detect.scoring.calibration import Calibration
 from stream_detect.scoring.verdicts import LN_10, Evidence, Verdicts
@@ -31,7 +32,9 @@ class Scorer:
     ) -> None:
         self._state = state
         self._layout = layout = Layout(features, categories, secret)
-        self._detectors = registry.build(detectors or registry.default_ensemble(layout), layout)
+        choices = detectors or registry.default_ensemble(layout)
+        self._detectors = registry.build(choices, layout)
+        FIRST_RUN.expect(choices, features, categories)
         state.keys.declare("model", (), np.int32)
         state.models.declare("taken", (), np.bool_)
         state.shared.declare("scored", (), np.int64)
@@ -54,7 +57,7 @@ class Scorer:
                 stop = start + int(np.searchsorted(np.cumsum(learn[start:]), due)) + 1
             rows, steps = slice(start, stop), Steps()
             evidence.append(
-                self._plan(steps, slots[rows], values[rows], categories[rows], learn[rows])
+                self.plan(steps, slots[rows], values[rows], categories[rows], learn[rows])
             )
             steps.run()
             learned = np.count_nonzero(learn[rows])
@@ -74,7 +77,7 @@ class Scorer:
         """
         while True:
             steps, due, scored = Steps(), self._until_review(), self._state.shared["scored"]
-            surprise = self._plan(steps, slots, values, categories, learn).surprise.overall
+            surprise = self.plan(steps, slots, values, categories, learn).surprise.overall
             while (learned := sum(learn.tolist())) < due:
                 steps.run()
                 scored[0] += learned
@@ -89,9 +92,10 @@ class Scorer:
         every = min(max(FIRST_REVIEW, last_power_of_two), REVIEW_EVERY)
         return every - scored % every
 
-    def _plan(
+    def plan(
         self, steps: Steps, slots: Ints, values: Floats, categories: Hashes, learn: Bools
     ) -> Evidence:
+        """Add the steps that score these events, between which no review may fall."""
         state = self._state
         base = baseline.plan(steps, state, slots, values, categories, learn)
         events = Events(

@@ -1,0 +1,25 @@
+"""A program that fills numba's cache from a scorer's last kernel, while its parent starts from
+the first. Each argument is a scorer, as `first_run.py` notes it.
+"""
+
+import json
+import sys
+
+import numpy as np
+
+from stream_detect.detectors.steps import Steps
+from stream_detect.first_run import FIRST_RUN
+from stream_detect.scoring.scorer import Scorer
+from stream_detect.state import State
+
+if __name__ == "__main__":
+    FIRST_RUN.may_share = False
+    for choices, features, categories in map(json.loads, sys.argv[1:]):
+        state, steps = State(), Steps()
+        scorer = Scorer(state, choices, features, categories)
+        slots, learn = np.empty(0, np.int64), np.empty(0, np.bool_)
+        scorer.plan(
+            steps, slots, np.empty((0, features)), np.empty((0, categories), np.uint64), learn
+        )
+        for step in reversed(steps.calls):
+            step()

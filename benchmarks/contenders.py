@@ -1,18 +1,37 @@
-"""One contender on one topic, in a process of its own. It prints events and CPU seconds.
+"""One contender on one topic or file, in a process of its own.
 
-Start-up is left out for all: imports, compiling and joining the group. The peers are spared
-transactions and snapshots. They stop at the end of the topic, or once their time is up.
+Start-up is left out (imports, compiling and joining the group), except for our `scan` and API. The
+peers are spared transactions and snapshots, and stop early if their time is up.
 """
 
+import csv
+import gzip
 import json
 import logging
+import os
+import re
+import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import islice
+from pathlib import Path
 
 PEER_SECONDS = 6
 ALPHA = 1e-4
+
+
+def contend(contender, job, python=sys.executable):
+    """Events per CPU second, and peak MiB."""
+    from benchmarks.peer_environments import ONE_THREAD
+
+    command = [python, "-m", __name__, contender, json.dumps(job)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
+    if done.returncode:
+        sys.exit(f"{contender} failed:\n{done.stderr}")
+    events, seconds, peak = json.loads(done.stdout.splitlines()[-1])
+    return events / seconds, peak
 
 
 def ours(job):
@@ -31,11 +50,89 @@ def ours(job):
     return job["events"], time.process_time() - marks[0]
 
 
+def scan(job):
+    from stream_detect.cli import main
+
+    os.chdir(Path(job["path"]).parent)
+    options = ["--key", "host", "--time", "ts", "--features", ",".join(job["names"])]
+    main(["scan", job["path"], *options, *job["options"]], standalone_mode=False)
+    return job["events"], time.process_time()
+
+
+def api(job):
+    import pandas as pd
+    import polars as pl
+
+    frame = pl.read_parquet(job["path"])
+    source = {
+        "polars": lambda: frame,
+        "pandas": lambda: pd.DataFrame(frame.to_dict(as_series=False)),
+        "arrays": lambda: {column.name: column.to_numpy() for column in frame},
+        "lists": lambda: frame.to_dict(as_series=False),
+    }[job["options"]]()
+    started = time.process_time()
+    import stream_detect
+
+    stream_detect.scan(source, key="host", time="ts", features=job["names"])
+    return job["events"], time.process_time() - started
+
+
+def in_river(job):
+    """Score and then learn each event of one key, as a river program does."""
+    import polars as pl
+    from river.anomaly import HalfSpaceTrees
+
+    from stream_detect.river import Ensemble, ZScore
+
+    names, frame = job["names"], pl.read_parquet(job["path"])
+    if job["model"] == "GaussianScorer":
+        return _timed(iter(frame.to_dicts()), _gaussian_per_key(names))
+    model = {"ZScore": ZScore(), "Ensemble": Ensemble()}.get(job["model"]) or HalfSpaceTrees(
+        seed=0, limits=dict.fromkeys(names, (0, 1000))
+    )
+
+    def step(event):
+        model.score_one(event)
+        model.learn_one(event)
+
+    return _timed(iter(frame.select(names).to_dicts()), step)
+
+
+def gaussian_on_file(job):
+    import orjson
+    import polars as pl
+
+    path, names = job["path"], job["names"]
+    with (gzip.open if path.endswith(".gz") else open)(path, "rt") as file:
+        if path.endswith(".parquet"):
+            events = pl.read_parquet(path).iter_rows(named=True)
+        elif path.endswith(".jsonl"):
+            events = map(orjson.loads, file)
+        else:
+            rows = csv.DictReader(file)
+            events = (row | {name: float(row[name]) for name in names} for row in rows)
+        return _timed(events, _gaussian_per_key(names))
+
+
+def _timed(events, step):
+    for event in islice(events, 2):  # these load what is loaded lazily
+        step(event)
+    started, count = time.process_time(), 0
+    for count, event in enumerate(events, 1):
+        step(event)
+        if count % 1000 == 0 and time.process_time() - started > PEER_SECONDS:
+            break
+    return count, time.process_time() - started
+
+
 def gaussian(job):
+    return _consume(job, _gaussian_per_key(job["names"]))
+
+
+def _gaussian_per_key(names):
     """One river GaussianScorer per key and feature."""
     from river.anomaly import GaussianScorer
 
-    names = job["names"]
     models = defaultdict(lambda: [(name, GaussianScorer()) for name in names])
 
     def is_anomalous(event):
@@ -46,7 +143,7 @@ def gaussian(job):
             scorer.learn_one(None, value)
         return worst > 1 - ALPHA / len(names)
 
-    return _consume(job, is_anomalous)
+    return is_anomalous
 
 
 def trees(job):
@@ -122,5 +219,7 @@ def quix(job):
 
 
 if __name__ == "__main__":
-    contender = {each.__name__: each for each in (ours, gaussian, trees, quix)}[sys.argv[1]]
-    print(json.dumps(contender(json.loads(sys.argv[2]))))
+    result = globals()[sys.argv[1]](json.loads(sys.argv[2]))
+    # getrusage would count the peak of the process that started this one.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    print(json.dumps([*result, int(peak[1]) // 1024]))

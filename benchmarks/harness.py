@@ -35,6 +35,7 @@ class Traffic:
     keys: int = 3000
     features: int = 4
     padding: int = 0  # bytes of a field that no monitor reads
+    other_fields: int = 0  # short texts and numbers that no monitor reads, some 22 bytes each
     format: str = "json"
     codec: str = "none"
     batch: int = 10_000  # records in a producer's batch, at most
@@ -50,7 +51,7 @@ class Traffic:
 
     def frames(self):
         random = np.random.default_rng(0)
-        size = max(1, min(ROWS_AT_ONCE, (50 << 20) // (self.padding + 1)))
+        size = max(1, min(ROWS_AT_ONCE, (50 << 20) // (self.padding + 22 * self.other_fields + 1)))
         for start in range(0, self.events, size):
             rows = np.arange(start, min(start + size, self.events))
             keys = random.integers(self.keys, size=len(rows)) + (rows * self.churn).astype(int)
@@ -58,6 +59,9 @@ class Traffic:
             values = random.normal(100 + keys % 400, 5, (self.features, len(rows)))
             values[0, random.random(len(rows)) < self.outlier_share] += 500
             columns = dict(zip(self.names, values.round(3), strict=True))
+            for number in range(self.other_fields):
+                other = pl.Series(random.uniform(0, 1e5, len(rows)).round(2))
+                columns[f"field_{number}"] = other.cast(str) if number % 2 else other
             frame = pl.DataFrame({"ts": START_MS + rows, "host": keys, **columns})
             yield frame.with_columns(
                 host=pl.format("host-{}", "host"), note=pl.lit("x" * (7 + self.padding))

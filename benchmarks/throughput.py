@@ -1,13 +1,11 @@
-"""`run` beside its peers on the same Apache Kafka topic, in events per CPU second of the worker.
+"""Each interface beside its peers on the same input, in events per CPU second.
 
     python -m benchmarks.throughput [CASE ...] [--scale 0.1]
 
-Start-up is excluded; transactions and the final snapshot are included. See contenders.py.
+The cases here are of `run`, with its transactions and final snapshot. offline.py has the others.
 """
 
-import json
 import os
-import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
@@ -15,9 +13,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks import harness
+from benchmarks import harness, offline
+from benchmarks.contenders import contend
 from benchmarks.harness import Traffic, Worker
-from benchmarks.peer_environments import ONE_THREAD, interpreter
+from benchmarks.peer_environments import interpreter
 from tests.kafka.pipeline import Pipeline, wait_until
 
 ENSEMBLE = {}
@@ -33,13 +32,7 @@ def rate(bench, contender, traffic, monitor=ENSEMBLE, **kafka):
         job = {"path": pipe.path, "brokers": pipe.brokers, "topic": pipe.topic, "group": pipe.name}
         job |= {"alerts": pipe.alert_topic, "names": traffic.names, "format": traffic.format}
         python = interpreter("quixstreams") if contender == "quix" else sys.executable
-        command = [python, "-m", "benchmarks.contenders", contender]
-        command.append(json.dumps(job | {"events": traffic.events}))
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
-        if done.returncode:
-            sys.exit(f"{contender} failed:\n{done.stderr}")
-    events, seconds = json.loads(done.stdout.splitlines()[-1])
-    return events / seconds
+        return contend(contender, job | {"events": traffic.events}, python)[0]
 
 
 def beside(bench, monitors=None, peer="gaussian", **traffic):
@@ -129,6 +122,7 @@ CASES = {
     "features-50": partial(both, features=50, events=500_000),
     "records-1kB": partial(both, padding=900, events=500_000),
     "records-10kB": partial(both, padding=9900, events=100_000),
+    "records-400-fields": partial(both, other_fields=400, events=100_000),
     "one-record-batches": partial(both, batch=1, events=300_000),
     "hot-key": partial(varied, hot_share=0.9),
     "bad-records": partial(varied, bad_share=0.01),
@@ -141,6 +135,7 @@ CASES = {
     "tenfold-events": partial(tenfold, setting="events", events=500_000, keys=300),
     "tenfold-keys": partial(tenfold, setting="keys", events=2_000_000, keys=1000),
     "tenfold-features": partial(tenfold, setting="features", events=500_000, features=5, keys=300),
+    **offline.CASES,
 }
 
 if __name__ == "__main__":

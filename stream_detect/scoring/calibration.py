@@ -13,11 +13,11 @@ import numpy as np
 
 from stream_detect.arrays import Bools, Floats, Ints
 from stream_detect.detectors.base import Detector, Events, Findings
+from stream_detect.scoring import head_start
 from stream_detect.scoring.baseline import Standardised
 from stream_detect.scoring.histograms import (
     AGE_BANDS,
     HABIT_COLUMNS,
-    HEAD_START_COLUMNS,
     KINDS,
     NEXT_FIT,
     OLDER,
@@ -65,52 +65,70 @@ class Calibration:
         shared.declare("sequence_histograms", (len(sequences), BANDS, size(FINAL_BINS)), np.float32)
         shared.declare("band_debts", (BANDS,))
         shared.declare("crowds", (32,))
-        shared.declare("head_start", (len(HEAD_START_COLUMNS),))
+        shared.declare("head_start", (len(head_start.COLUMNS),))
 
     def plan(
         self, findings: Mapping[str, Findings], events: Events, base: Standardised
     ) -> Surprise:
         """Rate each event, then count it. This comes last: it clears `events.learn` for faults."""
-        state, shared, steps = self._state, self._state.shared, events.steps
         voices = np.empty((self._points + len(self._shares), len(events)))
         overall = events.unscored()
         raws = [np.atleast_2d(findings[name].raw) for name in self._voices]
-        steps.add(partial(np.concatenate, raws, out=voices))
+        events.steps.add(partial(np.concatenate, raws, out=voices))
         if self._points:
-            steps.add(
-                rate_points,
-                shared["raw_histograms"][0],
-                shared["kind_totals"][0],
-                state.models["key_histogram"],
-                shared["final_histograms"][0],
-                state.keys["habits"],
-                shared["band_debts"][0],
-                shared["crowds"][0],
-                self._handicaps,
-                voices[: self._points],
-                events.slots,
-                events.models,
-                base.points,
-                base.ages,
-                base.stepped,
-                events.learn,
-                np.empty(self._points),
-                overall,
-            )
+            self._plan_points(events, base, voices[: self._points], overall)
         if len(self._shares):
-            steps.add(
-                add_sequences,
-                shared["sequence_histograms"][0],
-                shared["head_start"][0],
-                events.points.shape[1] * max(np.count_nonzero(state.models["taken"]) - 1, 1),
-                self._shares,
-                self._records,
-                voices[self._points :],
-                base.ages,
-                events.learn,
-                overall,
-            )
+            self._plan_sequences(events, base, voices[self._points :], overall)
         return Surprise(overall, {name: voices[self._voices[name]] for name in findings})
+
+    def _plan_points(
+        self, events: Events, base: Standardised, voices: Floats, overall: Floats
+    ) -> None:
+        state, shared = self._state, self._state.shared
+        events.steps.add(
+            rate_points,
+            shared["raw_histograms"][0],
+            shared["kind_totals"][0],
+            state.models["key_histogram"],
+            shared["final_histograms"][0],
+            state.keys["habits"],
+            shared["band_debts"][0],
+            shared["crowds"][0],
+            self._handicaps,
+            voices,
+            events.slots,
+            events.models,
+            base.points,
+            base.ages,
+            base.stepped,
+            events.learn,
+            np.empty(self._points),
+            overall,
+        )
+
+    def _plan_sequences(
+        self, events: Events, base: Standardised, voices: Floats, overall: Floats
+    ) -> None:
+        state, steps, shares = self._state, events.steps, self._shares
+        known, trusted = state.shared["head_start"][0], np.zeros(voices.shape)
+        if known[head_start.SEEN] < head_start.LASTS:
+            series = events.points.shape[1] * max(int(state.models["taken"].sum()) - 1, 1)
+            steps.add(trusted.fill, 0)
+            steps.add(
+                head_start.trust,
+                known,
+                series,
+                shares,
+                self._records,
+                voices,
+                base.points,
+                events.learn,
+                trusted,
+            )
+        histograms = state.shared["sequence_histograms"][0]
+        steps.add(
+            add_sequences, histograms, shares, voices, trusted, base.ages, events.learn, overall
+        )
 
     def warming(self, ages: Ints) -> Bools:
         """Whether a key of each age would get no score from `rate_points`."""

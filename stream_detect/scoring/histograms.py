@@ -60,14 +60,7 @@ SPIKE_GAP, ONSET_GAP = 2, 8  # events since the key's last suspect, beyond which
 # A key's habits. ECHO counts down from its last suspect: a single cannot hold an old key's age.
 HABIT_COLUMNS = EXCURSION_DEBT, SPIKE_DEBT, ECHO, WILDNESS = range(4)
 
-# While a monitor is new, histograms cannot vouch for small p-values, so a sequence detector is
-# taken at its word: up to BOLD for a few records, else up to TIMID, which ranks but never alerts.
-HEAD_START = 16384  # events of a lone series; with more series it ends that much sooner
-TIMID, LEAST_RECORD, BOLD = 6.0, 8.0, 10.2
-RECORDS, RECORD_GAP = 16, 20
-HEAD_START_COLUMNS = SEEN, CLAIMED, NEXT_CLAIM = range(3)
-PLAIN = 9.0  # a sequence detector's own estimate from which something is plainly off
-REFIT_AT = 13.0
+REFIT_AT = 13.0  # sequence surprise
 AUDIBLE = 6.5  # sequence surprise below this is chance, and would only blur the ranking
 
 
@@ -287,30 +280,12 @@ def rate_points(
                 _count(own, PER_KEY, pooled)
 
 
-@helper
-def _trusted(raw: float, share: float, records: bool, start: Floats, learn: bool) -> float:
-    """How much of a sequence detector's own estimate to believe during the head start."""
-    claim, most = raw + np.log(share), TIMID
-    if raw < PLAIN:
-        return 0.0
-    if records:
-        if claim < LEAST_RECORD or start[CLAIMED] >= RECORDS or start[SEEN] < start[NEXT_CLAIM]:
-            return 0.0
-        most = BOLD
-        if learn:
-            start[CLAIMED], start[NEXT_CLAIM] = start[CLAIMED] + 1, start[SEEN] + RECORD_GAP
-    excess = max(claim - most, 0.0)
-    return float(raw - excess + excess / (excess + 8))
-
-
 @kernel
 def add_sequences(
     histograms: Array,
-    start: Floats,
-    series: int,
     shares: Floats,
-    records: Bools,
     voices: Floats,
+    trusted: Floats,
     ages: Ints,
     learn: Bools,
     result: Floats,
@@ -330,15 +305,10 @@ def add_sequences(
                 if surprise > REFIT_AT:
                     histogram[NEXT_FIT] = 1  # fit now, or one episode could spend all of alpha
                 _count(histogram, SEQUENCE, raw)
-            # Many series set records all the time, and fill the histograms soon enough.
-            if raw > surprise and start[SEEN] < HEAD_START and not (records[voice] and series > 1):
-                trusted = _trusted(raw, shares[voice], records[voice], start, learn[event])
-                surprise = max(surprise, trusted)
-            voices[voice, event] = surprise
+            surprise = voices[voice, event] = max(surprise, trusted[voice, event])
             if surprise > AUDIBLE:
                 audible = min(surprise, 4 * (surprise - AUDIBLE))
                 loud = np.logaddexp(loud, audible + np.log(shares[voice]))
-        start[SEEN] += series * learn[event]
         if rest < 1:
             heard = rest > 1e-9 and not np.isnan(points)
             points = max(points + np.log(rest), points / 2) if heard else 0.0

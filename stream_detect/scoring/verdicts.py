@@ -12,7 +12,7 @@ from stream_detect.arrays import Array, Bools, Floats, Ints
 from stream_detect.detectors.base import Cause, Detector, Findings
 from stream_detect.scoring.baseline import Standardised
 from stream_detect.scoring.calibration import Surprise
-from stream_detect.scoring.histograms import PLAIN
+from stream_detect.scoring.head_start import PLAIN
 
 LN_10 = math.log(10)
 RANGE = 3.0  # deviations on either side of the expected value

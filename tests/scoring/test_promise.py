@@ -25,6 +25,18 @@ def test_the_false_alarm_rate_holds(name, keys, features):
             assert flagged >= poisson.ppf(0.01, alpha * EVENTS / 3), alpha
 
 
+@pytest.mark.parametrize("name", ["lognormal", "student-t"])
+def test_a_new_series_with_a_long_tail_does_not_alert_at_each_record(name):
+    random, flags = np.random.default_rng(0), []
+    for _ in range(40):
+        values = STREAMS[name](random, (3000, 1))
+        values[-1] = 1000
+        scores = Rig(None, 1).scores(values)
+        assert scores[-1] > FLAGGED
+        flags.append(np.sum(scores[:-1] > FLAGGED))
+    assert np.mean(flags) < 2  # it sets about five clear records
+
+
 def test_a_noisy_key_does_not_use_up_a_quiet_key_s_sensitivity():
     random = np.random.default_rng(0)
     quiet, noisy = near(0, 50_000), random.standard_t(1.5, 50_000)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
+from numba.core.types import unliteral
 
 from stream_detect.first_run import FIRST_RUN
 
@@ -39,4 +40,8 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels of the same file call."""
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-    return cast(Function, njit(**options)(function))
+    dispatcher: Any = njit(**options)(function)
+    # numba would compile it once more for each constant that it can see being passed.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: resolve(tuple(map(unliteral, given)), named)
+    return cast(Function, dispatcher)

@@ -73,9 +73,9 @@ def find_cells(
         at, is_object = _skip_prefix(data, at, end), False
         # The innermost open container: its closing byte, the prefix that it stands for, and the
         # edge that led to it. Those around it are on the stack.
-        depth = closer = prefix = entrance = latest = _plain(0)
+        depth = closer = prefix = entrance = latest = 0
         while at >= 0:
-            at, edge = _skip_space(data, at, end), _plain(0)
+            at, edge = _skip_space(data, at, end), 0
             if closer == CLOSE_OBJECT:
                 # Records mostly list their members in one order, so a guess saves the search.
                 edge = edges[np.uint64(latest), NEXT]
@@ -120,7 +120,7 @@ def find_cells(
                     break
                 at = at + 1 if byte == closer else UNEXPECTED - at
                 if entrance:
-                    _note(edges[entrance], _plain(COMPOUND), edges[entrance, TAKEN_FROM], at, cells)
+                    _note(edges[entrance], COMPOUND, edges[entrance, TAKEN_FROM], at, cells)
                 depth -= 1
                 closer, prefix, entrance = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             if not depth:
@@ -189,7 +189,7 @@ def _name(
     if at < 0 or prefix == NOWHERE or length > len(scratch):
         return at, 0
     if has_escapes:
-        length = _unescape(data, start, at - 1, scratch, _plain(0))
+        length = _unescape(data, start, at - 1, scratch, 0)
     bucket = prefix
     for byte in range(length):
         bucket = bucket * 31 + (scratch[byte] if has_escapes else data[np.uint64(start + byte)])
@@ -202,12 +202,6 @@ def _name(
         if same or not edge:
             return at, edge
         bucket += 1
-
-
-@helper
-def _plain(number: int) -> int:
-    """numba compiles a helper once more for each constant that it can see being passed."""
-    return int(np.int64(number))
 
 
 @helper

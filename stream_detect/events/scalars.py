@@ -261,16 +261,15 @@ def _field(data: Bytes, at: int, end: int, width: int) -> tuple[int, int]:
 @helper
 def _iso_time(data: Bytes, start: int, end: int) -> int:
     """ISO 8601 and its everyday relatives, which all begin with the year. No zone means UTC."""
-    two = int(np.int64(2))  # as a literal, it would compile the helper again
-    year, at = _field(data, start, end, two + 2)
+    year, at = _field(data, start, end, 4)
     mark = _peek(data, at, end)
     marked = MINUS <= mark <= SLASH
     if at != start + 4:
         return NO_TIME
-    month, at = _field(data, at + marked, end, two)
+    month, at = _field(data, at + marked, end, 2)
     if marked and _peek(data, at, end) != mark:
         return NO_TIME
-    day, at = _field(data, at + marked, end, two)
+    day, at = _field(data, at + marked, end, 2)
     leap_day = month == 2 and year % (4 if year % 100 else 400) == 0
     if not (1 <= month <= 12 and 1 <= day <= MONTH_DAYS[month] + leap_day):
         return NO_TIME
@@ -296,7 +295,7 @@ def _clock(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Microseconds in hh[:mm[:ss[.fff]]], or -1, and the position after it."""
     seconds, parts = 0, 0
     while parts < 3:
-        value, at = _field(data, at, end, int(np.int64(2)))
+        value, at = _field(data, at, end, 2)
         if value > (24 if parts == 0 else 58 + parts):  # a leap second is 60
             return -1, at
         seconds += value * (3600 if parts == 0 else 60 if parts == 1 else 1)
@@ -321,10 +320,10 @@ def _zone(data: Bytes, at: int, end: int) -> int:
     """Microseconds ahead of UTC. A name after the offset, as Java and Go write, adds nothing."""
     sign, offset = _peek(data, at, end), 0
     if sign == PLUS or sign == MINUS:  # noqa: SIM109
-        hours, at = _field(data, at + 1, end, int(np.int64(2)))
+        hours, at = _field(data, at + 1, end, 2)
         minutes, colon = 0, _peek(data, at, end) == COLON
         if colon or _digit(data, at, end) >= 0:
-            minutes, at = _field(data, at + colon, end, int(np.int64(2)))
+            minutes, at = _field(data, at + colon, end, 2)
         offset = (hours * 60 + minutes) * 60_000_000 if hours < 24 and minutes < 60 else -1
     elif sign | 0x20 == LETTER_Z:
         at += 1

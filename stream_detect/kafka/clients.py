@@ -11,6 +11,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from stream_detect.config.kafka import Kafka, Secret, Tls, reveal
 from stream_detect.config.tls import tls_context
 from stream_detect.errors import UserError
+from stream_detect.kafka.patches import allow_creating_topics
 from stream_detect.wording import suggestion
 
 Client = TypeVar("Client", KafkaAdminClient, KafkaConsumer, KafkaProducer)
@@ -62,12 +63,13 @@ def _connect(kind: type[Client], settings: Kafka, overrides: dict[str, Any]) -> 
         hint = suggestion(unknown[0], KNOWN_SETTINGS)
         raise UserError(f"kafka.client: kafka-python has no setting {unknown[0]!r}. {hint}")
     options = {**COMMON, **_security(settings), **settings.client, **overrides}
+    may_create = options.pop("allow_auto_create_topics")
     options = {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
     if isinstance(options.get("api_version"), list):
         options["api_version"] = tuple(options["api_version"])
     _complaints.clear()
     try:
-        return kind(bootstrap_servers=settings.servers, **options)
+        client = kind(bootstrap_servers=settings.servers, **options)
     except (KafkaConfigurationError, TypeError, ValueError) as error:
         raise UserError(f"the Kafka client refuses its settings: {error}") from None
     except KafkaError as error:
@@ -75,6 +77,8 @@ def _connect(kind: type[Client], settings: Kafka, overrides: dict[str, Any]) -> 
             f"cannot reach Kafka at {', '.join(settings.servers)}: {_complaints.cause or error}\n"
             "Check that it is running, and `brokers`, `tls` and `sasl` under `kafka`."
         ) from None
+    allow_creating_topics(client, may_create)
+    return client
 
 
 def _security(settings: Kafka) -> dict[str, Any]:

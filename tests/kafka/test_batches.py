@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 from kafka import TopicPartition
+from kafka.errors import KafkaError
 
 from stream_detect.events.records import Records
 from stream_detect.kafka import clients
@@ -85,3 +86,13 @@ def test_interleaved_transactions_of_which_some_abort(pipeline):
     ours, plain = both_ways(pipe, start=0)
     assert len(plain) == 600
     assert ours == plain
+
+
+def test_clients_do_not_create_a_topic_by_asking_for_it(pipeline):
+    pipe = pipeline()
+    missing, kafka = f"{pipe.name}-missing", pipe.config.kafka
+    with closing(clients.consumer(kafka)) as consumer:
+        assert not consumer.partitions_for_topic(missing)
+    with closing(clients.producer(kafka, max_block_ms=300)) as producer, pytest.raises(KafkaError):
+        producer.partitions_for(missing)
+    assert missing not in pipe.admin.list_topics().topics

@@ -18,7 +18,7 @@ HISTORY_SECONDS = 600
 class Feed:
     def __init__(self, kafka: Kafka, stop: threading.Event) -> None:
         self._topic, self._stop = kafka.topic, stop
-        self._producer = clients.producer(kafka, linger_ms=5, compression_type="lz4")
+        self._producer = clients.producer(kafka, linger_ms=50, compression_type="lz4")
         self._origin = time.time()
         self._traffic = Traffic(round(self._origin * 1000))
         self._ticks = count()

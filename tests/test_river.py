@@ -31,7 +31,7 @@ class LocalCards:
     """Stands in for the data set that river's checks would download."""
 
     def take(self, count):
-        count = min(count, 480)
+        count = min(count, 1000)
         for number, row in enumerate(rows(count, 4)):
             odd = number >= count - 16
             yield {name: x + 9 * odd for name, x in row.items()} | {"code": float(odd)}, odd

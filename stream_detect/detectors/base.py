@@ -18,6 +18,9 @@ Result = TypeVar("Result")
 SHARED_MODEL = 0
 """The row of `state.models` that young keys share. A key's own row starts as a copy of it."""
 
+OWN_MODEL_AFTER = 64
+"""The events that earn a key a row of its own."""
+
 ADOPT_AFTER = 400
 """The events for which a shift must last to become the new normal."""
 
@@ -77,6 +80,7 @@ class Findings(NamedTuple):
     A raw score is NaN for no opinion, else zero or more, and grows like a distance: about 1 for
     ordinary events, and without a ceiling. Calibration reads it on a log scale from 1/64 up.
     A detector of sequences gives its own estimate of -ln p instead, for calibration to correct.
+    While it warms up it gives NaN: zeros would make its first real scores look extreme.
     """
 
     raw: Floats  # [event], or [feature, event] from a `by_feature` detector
@@ -92,7 +96,13 @@ class Detector(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_unkn
     share: ClassVar[float] = 0.0  # of alpha, for a detector of sequences; the others are pooled
     weight: ClassVar[float] = 1.0  # in that pool
     by_feature: ClassVar[bool] = False  # calibrated per feature, so a skewed one hides no other
+    ceiling: ClassVar[float] = 0.0  # if set, surprise is at most 2 + this times ln(raw score)
     records: ClassVar[bool] = False  # a high score is a record, so the same thing cannot recur
+
+    @property
+    def warm_up(self) -> int:
+        """The events for which a detector of sequences has no opinion, once a key has a model."""
+        return 0
 
     def declare(self, state: State, layout: Layout) -> None:
         """Add this detector's arrays to the state, under names that begin with `self.label`."""

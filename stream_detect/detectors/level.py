@@ -20,6 +20,7 @@ from stream_detect.state import State
 
 COUNT, LEVEL, USUAL, LEVEL_VARIANCE, NOISE_VARIANCE, RUN, BASELINE, LATEST = range(8)
 MEMORY = 2048  # events
+WARM_UP = 4  # lengths
 CLIP = 4.0  # deviations; one event cannot move the level far
 SHIFTED = 2.0  # a level that is out by this much is not learned, until it has lasted
 UNSURE = 512  # events; the usual level is not sure before then, so it takes more
@@ -35,6 +36,10 @@ class Level(Detector, frozen=True):
     share: ClassVar[float] = 0.03
 
     length: Annotated[int, Meta(ge=2, le=1024)] = 32
+
+    @property
+    def warm_up(self) -> int:
+        return WARM_UP * self.length
 
     def declare(self, state: State, layout: Layout) -> None:
         state.models.declare(f"{self.label}.levels", (layout.features, LATEST + 1))
@@ -88,7 +93,7 @@ def _track(
     for event in range(len(models)):
         if models[event] == SHARED_MODEL:
             continue
-        largest = 0.0
+        largest, warm = 0.0, False
         for feature in range(points.shape[1]):
             if not present[event, feature]:
                 continue
@@ -101,7 +106,8 @@ def _track(
             level = row[LEVEL] + noise * (rate if count >= length else 1 / (count + 1))
             latest = row[LATEST] + (value - row[LATEST]) * (4 * rate if count else 1.0)
             shift = 0.0
-            if count >= 4 * length:
+            if count >= WARM_UP * length:
+                warm = True
                 steady = max(row[NOISE_VARIANCE], deviation * deviation / 1024) * rate / 2
                 variance = max(row[LEVEL_VARIANCE], steady)
                 # The very latest values must agree, or a shift would echo after it has ended.
@@ -114,4 +120,5 @@ def _track(
                 _learn(
                     row, level, noise * (count > 0), shift > SHIFTED**2 * (1 + UNSURE / (count + 1))
                 )
-        raw[event] = max(6 * np.log1p(largest / 4) - np.log(points.shape[1]), 0)
+        if warm:
+            raw[event] = max(6 * np.log1p(largest / 4) - np.log(points.shape[1]), 0)

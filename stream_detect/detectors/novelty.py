@@ -33,6 +33,10 @@ class Novelty(Detector, frozen=True):
     share: ClassVar[float] = 0.2
     records: ClassVar[bool] = True
 
+    @property
+    def warm_up(self) -> int:
+        return WARM_UP
+
     def declare(self, state: State, layout: Layout) -> None:
         state.models.declare(f"{self.label}.spans", (MOST_SPANS + 1, layout.features, 3))
         state.models.declare(f"{self.label}.counters", (layout.features, 2), np.int64)
@@ -96,12 +100,13 @@ def _measure(
         model = models[event]
         if model == SHARED_MODEL:
             continue
-        widest = 0.0
+        widest, warm = 0.0, False
         for feature in range(values.shape[1]):
             if not present[event, feature]:
                 continue
             spans, counter = all_spans[model, :, feature], counters[model, feature]
             value, count, now = values[event, feature], counter[SPANS], counter[SEEN]
+            warm |= now >= WARM_UP
             nearest, gap = 0, np.inf
             for span in range(count):
                 distance = max(spans[span, LOW] - value, value - spans[span, HIGH], 0.0)
@@ -131,4 +136,4 @@ def _measure(
                         _remove(spans, count, span)
                         count -= 1
             counter[SPANS], counter[SEEN] = count, now + 1
-        raw[event] = widest
+        raw[event] = widest if warm else np.nan

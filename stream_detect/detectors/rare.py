@@ -36,6 +36,9 @@ class Rare(Detector, frozen=True):
     """
 
     cause: ClassVar[Cause] = "category"
+    # That is its chance to the power of 11/8. Scores creep up as a key ages, and without a ceiling
+    # each new high would be flagged, though it happens all the time.
+    ceiling: ClassVar[float] = 11.0
 
     size: Annotated[int, Meta(ge=WAYS, le=65536)] = 128
 

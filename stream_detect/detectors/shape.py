@@ -48,6 +48,10 @@ class Shape(Detector, frozen=True):
         if self.history < 4 * self.length:
             raise ValueError("history must be at least four times length")
 
+    @property
+    def warm_up(self) -> int:
+        return 2 * self.length + self.history // 2
+
     def declare(self, state: State, layout: Layout) -> None:
         models, label, steps = state.models, self.label, self.history // STRIDE
         models.declare(f"{label}.steps", (layout.features, steps), np.float32)
@@ -173,18 +177,20 @@ def _compare(
         if learn[event]:
             counter[SEEN] += 1
             counter[AWAY] = max(counter[AWAY] + (-1 if usual[event] else 1), 0)
-        raw[event] = _stuck(all_repeats[model], values[event], learn[event], blame[event])
+        # Stretches that overlap this one, or that began too lately to have a distance, are out.
+        usable = min(known - 2 * length, len(squares))
+        warm = usable >= len(squares) / 2
+        stuck = _stuck(all_repeats[model], values[event], learn[event], blame[event])
+        raw[event] = stuck if warm or stuck else np.nan
         if not complete and not spike:
             continue
         lags = min(known, len(squares))
         _extend(steps, squares, step, 2 / (length + 1), longer[:lags])
-        # Stretches that overlap this one, or that began too lately to have a distance, are out.
-        usable = min(known - 2 * length, len(squares))
         if usable > length:
             lag = length + _least(longer[length:usable])
             distance = np.sqrt(longer[lag]) + BLUR
             lead = distance - counter[RECORD]
-            if usable >= len(squares) / 2 and lead > BLUR / 100:
+            if warm and lead > BLUR / 100:
                 # Normal noise seldom beats its record by a quarter of the typical distance.
                 clear, unlikely = lead / counter[RECORD] / MARGIN, 4 * lead / counter[TYPICAL]
                 surprise = max(NOVEL + min(1.5 * np.log(clear), 0.7 * unlikely), 1)
@@ -198,7 +204,7 @@ def _compare(
             if learn[event] and complete:
                 rate = max(1 / (known - 3 * length), STRIDE / RECORD_MEMORY)
                 # While the history is still filling, distances are larger than they will be.
-                sink = 1 / (3 * length) if usable < len(squares) / 2 else STRIDE / RECORD_MEMORY
+                sink = STRIDE / RECORD_MEMORY if warm else 1 / (3 * length)
                 counter[TYPICAL] += max(rate, sink) * (distance - counter[TYPICAL])
                 counter[RECORD] += (counter[TYPICAL] - counter[RECORD]) * sink
             if learn[event]:

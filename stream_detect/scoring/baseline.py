@@ -20,6 +20,8 @@ RUN, RUN_COUNT, RUN_MEAN, RUN_VARIANCE = range(5, 9)
 FORMER_MEAN, FORMER_DEVIATION = range(9, 11)  # the level before the last adopted shift
 # The population's row holds COUNT, MEAN and VARIANCE over young keys' values, and then:
 WITHIN_COUNT, WITHIN_LOG_VARIANCE, WITHIN_UNLIKENESS, NEGATIVE = range(3, 7)
+# The jumps by which young keys left a flat line, on a log scale, and the values that stayed on one.
+JUMPS, JUMP_MEAN, JUMP_VARIANCE, STAYS, USUAL_JUMP = range(7, 12)
 
 MEMORY = 2048  # events after which a value's weight has fallen to 1/e
 CLIP = 3.0  # deviations by which one value may pull at the baseline
@@ -27,6 +29,7 @@ OUTLIER = 4.0  # deviations
 SUSTAINED = 4  # outliers, net of a quarter of the values between them, that make a run
 YOUNG = 16  # events for which a key leans on the population
 NEAR, FEW = 7, 8  # deviations and steps: within either, a coarse feature is no gross fault
+RARE_JUMPS = 0.002  # of values on a flat line; fewer are faults, and set no scale
 LARGEST = 1e12  # deviations; squares of it still fit single precision
 HUGE = 1e150  # likewise for values, in double precision
 
@@ -47,7 +50,7 @@ class Standardised(NamedTuple):
 def declare(state: State, features: int) -> None:
     state.keys.declare("age", (), np.int64)
     state.keys.declare("baseline", (features, FORMER_DEVIATION + 1))
-    state.shared.declare("population", (features, NEGATIVE + 1))
+    state.shared.declare("population", (features, USUAL_JUMP + 1))
 
 
 def plan(
@@ -93,9 +96,29 @@ def _absorb(row: Floats, first: int, value: float) -> None:
 
 
 @helper
-def _guess_step(value: float) -> float:
-    """The least change that means anything, for a feature that has never changed."""
-    return max(abs(value) / 100, 1.0 if value == np.floor(value) else 0.0)
+def _resolution(row: Floats, population: Floats, value: float) -> tuple[float, float]:
+    """The least change that means anything, and the least variance.
+
+    A flat line has no scale of its own. Where other keys' lines jump, as refunds do from zero,
+    their jumps give it one.
+    """
+    step, jump = row[STEP], population[USUAL_JUMP] if row[COUNT] >= 2 else 0.0
+    if not step:
+        level = row[LAST] if row[LAST] or jump else value
+        step = max(abs(level) / 100, jump or (level == np.floor(level)))
+    least = max(step, jump) if row[VARIANCE] < step * step / 4 else step
+    return step, max(least * least / 4, 1e-300)
+
+
+@helper
+def _teach_jump(population: Floats, jump: float) -> None:
+    if not jump:
+        population[STAYS] += 1
+        return
+    _absorb(population, JUMPS, np.log(jump))
+    if population[JUMPS] >= max(3, RARE_JUMPS * population[STAYS]):
+        # The more they differ, the less they say of another key's.
+        population[USUAL_JUMP] = np.exp(population[JUMP_MEAN] - population[JUMP_VARIANCE] / 4)
 
 
 @helper
@@ -228,8 +251,7 @@ def _standardise(
             row, population = baselines[slot, feature], populations[feature]
             given = present[event, feature] = np.isfinite(values[event, feature])
             value = min(max(values[event, feature], -HUGE), HUGE) if given else row[LAST]
-            step = row[STEP] if row[STEP] else _guess_step(row[LAST] if row[LAST] else value)
-            floor = max(step * step / 4, 1e-300)
+            step, floor = _resolution(row, population, value)
             young = row[COUNT] < YOUNG
             if young:
                 mean, variance = _lean_on_population(row, population, floor)
@@ -250,6 +272,8 @@ def _standardise(
             if population[COUNT] >= 2:
                 points[event, feature] = min(max(point, -LARGEST), LARGEST)
             if learn[event]:
+                if young and row[COUNT] >= 2 and not row[STEP]:
+                    _teach_jump(population, abs(value - row[LAST]))
                 if row[COUNT] and value != row[LAST]:
                     row[STEP] = _next_step(step, abs(value - row[LAST]), young, not row[STEP])
                 if row[COUNT] == 2:

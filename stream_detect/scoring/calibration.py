@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detect.arrays import Bools, Floats, Ints
-from stream_detect.detectors.base import Detector, Events, Findings
+from stream_detect.detectors.base import OWN_MODEL_AFTER, Detector, Events, Findings
 from stream_detect.scoring import head_start
 from stream_detect.scoring.baseline import Standardised
 from stream_detect.scoring.histograms import (
@@ -45,16 +45,20 @@ class Calibration:
         self._state = state
         self._voices: dict[str, slice] = {}
         weights: list[float] = []
+        ceilings: list[float] = []
         for name, detector in sorted(detectors.items(), key=lambda item: item[1].share > 0):
             count = features if detector.by_feature else 1
             self._voices[name] = slice(len(weights), len(weights) + count)
             weights += [_weight(detector, features)] * count
+            ceilings += [detector.ceiling] * count
         sequences = [detector for detector in detectors.values() if detector.share]
         self._points = points = len(weights) - len(sequences)
         self._handicaps = np.log(max(weights[:points], default=1) / np.array(weights[:points]))
+        self._ceilings = np.array(ceilings)
         shares = np.array([detector.share for detector in sequences])
         self._shares = shares if points else shares / shares.sum()
         self._records = np.array([detector.records for detector in sequences])
+        self._warm_up = min((detector.warm_up for detector in sequences), default=0)
 
         state.keys.declare("habits", (len(HABIT_COLUMNS),), np.float32)
         state.models.declare("key_histogram", (size(KEY_BINS),), np.float32)
@@ -95,6 +99,7 @@ class Calibration:
             shared["band_debts"][0],
             shared["crowds"][0],
             self._handicaps,
+            self._ceilings,
             voices,
             events.slots,
             events.models,
@@ -127,17 +132,25 @@ class Calibration:
             )
         histograms = state.shared["sequence_histograms"][0]
         steps.add(
-            add_sequences, histograms, shares, voices, trusted, base.ages, events.learn, overall
+            add_sequences,
+            histograms,
+            shares,
+            voices,
+            trusted,
+            not self._points,
+            base.ages,
+            events.learn,
+            overall,
         )
 
     def warming(self, ages: Ints) -> Bools:
-        """Whether a key of each age would get no score from `rate_points`."""
-        bands = np.searchsorted(AGE_BANDS, ages, side="right")
+        """Whether a key of each age would get no score. It must agree with `rate_points`."""
         if not self._points:
-            return bands <= OLDER
+            return ages < OWN_MODEL_AFTER + self._warm_up
+        bands = np.searchsorted(AGE_BANDS, ages, side="right")
         shared, older = self._state.shared, bands >= OLDER
-        young, old, _ = shared["raw_histograms"][0, :, :, NEXT_FIT].max(axis=1)
-        fitted = young + older * old
+        new, young, old, _ = shared["raw_histograms"][0, :, :, NEXT_FIT].max(axis=1)
+        fitted = young + older * old + (ages == 0) * new
         banded = np.cumsum(shared["final_histograms"][0, :, NEXT_FIT])[bands] > 0
         result: Bools = (fitted == 0) | ~(older | banded)
         return result

@@ -37,13 +37,15 @@ SEQUENCE = Scale(0.0, 1 / 8, 2.0**22, 0.0, 3.0, 4.0, 2.0, 0.0)
 STEEPEST = 0.375  # surprise per bin; any steeper, and a slight drift would look like a fault
 IGNORE_PER = 600  # scores for each one ignored; with fewer, it may be all there is of a rare mode
 
-AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, 2048)  # keys of one age err alike
+PROVEN_AFTER = 512  # the age from which a key may count as quiet, which changes its scores
+AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, PROVEN_AFTER, 2048)  # keys of one age err alike
 OLDER = 5  # the first band whose keys are judged by their own baseline alone
 
 # Raw scores are pooled by kind of key, so that noisy keys do not flatten the quiet ones' scale.
-KINDS = YOUNG_KEY, NOISY_KEY, QUIET_KEY = range(3)
+# A key's first event is judged by the spread between keys, which says nothing of its later ones.
+KINDS = NEW_KEY, YOUNG_KEY, NOISY_KEY, QUIET_KEY = range(4)
 WILD, TAME_SHARE = 3.5, 0.002  # a quiet key has fewer than this share of values that far out
-PROVEN_AFTER, WILDNESS_MEMORY = 512, 4096  # events of a key
+WILDNESS_MEMORY = 4096  # events of a key
 ENOUGH = 500  # scores of one kind, before it is no longer rated as the kind before it
 
 # Faults are not counted, or they would blunt the next alert. A fault is an event beyond what a
@@ -61,7 +63,7 @@ SPIKE_GAP, ONSET_GAP = 2, 8  # events since the key's last suspect, beyond which
 HABIT_COLUMNS = EXCURSION_DEBT, SPIKE_DEBT, ECHO, WILDNESS = range(4)
 
 REFIT_AT = 13.0  # sequence surprise
-AUDIBLE = 6.5  # sequence surprise below this is chance, and would only blur the ranking
+AUDIBLE = 6.5  # sequence surprise below this is chance, and would blur the others' ranking
 
 
 def size(bins: int) -> int:
@@ -154,7 +156,9 @@ def _count(histogram: Singles, scale: Scale, score: float) -> None:
 @helper
 def _best_known(kind_totals: Floats, kind: int) -> int:
     """Where keys of one kind are rare, their few scores may all be faults."""
-    while kind and kind_totals[kind] < min(kind_totals[kind - 1], ENOUGH):
+    if kind == NEW_KEY and kind_totals[kind] < FIRST_FIT:
+        return YOUNG_KEY
+    while kind > YOUNG_KEY and kind_totals[kind] < min(kind_totals[kind - 1], ENOUGH):
         kind -= 1
     return kind
 
@@ -197,19 +201,21 @@ def _withhold(
 
 @helper
 def _pool(
-    histograms: Singles, handicaps: Floats, voices: Floats, event: int, age: int, logs: Floats
-) -> tuple[float, float]:
-    """Rate an event's voices. Returns the loudest, and the scores behind the best known one."""
-    pooled = known = 0.0
+    histograms: Singles, handicaps: Floats, ceilings: Floats, voices: Floats, age: int, logs: Floats
+) -> tuple[float, float, float]:
+    """Rate an event's voices. Returns the loudest, its ceiling, and the scores known of any."""
+    pooled, most, known = 0.0, np.inf, 0.0
     for voice in range(len(logs)):
-        logs[voice] = np.nan if age < 0 else np.log(voices[voice, event] + 1e-9)
+        logs[voice] = np.nan if age < 0 else np.log(voices[voice] + 1e-9)
         surprise = np.nan
         if histograms[voice, NEXT_FIT] and not np.isnan(logs[voice]):
-            surprise = _rate(histograms[voice], LOG_RAW, logs[voice])
-            pooled = max(pooled, surprise - handicaps[voice])
+            ceiling = 2 + ceilings[voice] * logs[voice] if ceilings[voice] else np.inf
+            surprise = min(_rate(histograms[voice], LOG_RAW, logs[voice]), ceiling)
+            loud = surprise - handicaps[voice]
+            pooled, most = max(pooled, loud), ceiling if loud > pooled else most
             known = max(known, histograms[voice, TOTAL])
-        voices[voice, event] = surprise
-    return pooled, known
+        voices[voice] = surprise
+    return pooled, most, known
 
 
 @helper
@@ -235,6 +241,7 @@ def rate_points(
     band_debts: Floats,
     crowds: Floats,
     handicaps: Floats,
+    ceilings: Floats,
     voices: Floats,
     slots: Ints,
     models: Ints,
@@ -249,16 +256,16 @@ def rate_points(
     for event in range(len(slots)):
         age, habits, own = ages[event], key_habits[slots[event]], key_histograms[models[event]]
         band = _band(age)
-        kind = YOUNG_KEY if band < OLDER else NOISY_KEY
+        kind = NOISY_KEY if band >= OLDER else YOUNG_KEY if age else NEW_KEY
         kind += age >= PROVEN_AFTER and habits[WILDNESS] < TAME_SHARE
         histograms = raw_histograms[_best_known(kind_totals, kind)]
-        pooled, known = _pool(histograms, handicaps, voices, event, age, logs)
+        pooled, most, known = _pool(histograms, handicaps, ceilings, voices[:, event], age, logs)
         adjusted = _rate(own, PER_KEY, pooled)
         # The first key to reach an age is rated with the younger ones.
         peers = band
         while 0 < peers < OLDER and not final_histograms[peers, NEXT_FIT]:
             peers -= 1
-        surprise = _rate(final_histograms[peers], FINAL, adjusted)
+        surprise = min(_rate(final_histograms[peers], FINAL, adjusted), most)
         if known and (band >= OLDER or final_histograms[peers, NEXT_FIT]):
             result[event] = surprise
         if not learn[event]:
@@ -286,6 +293,7 @@ def add_sequences(
     shares: Floats,
     voices: Floats,
     trusted: Floats,
+    alone: bool,
     ages: Ints,
     learn: Bools,
     result: Floats,
@@ -306,10 +314,12 @@ def add_sequences(
                     histogram[NEXT_FIT] = 1  # fit now, or one episode could spend all of alpha
                 _count(histogram, SEQUENCE, raw)
             surprise = voices[voice, event] = max(surprise, trusted[voice, event])
-            if surprise > AUDIBLE:
-                audible = min(surprise, 4 * (surprise - AUDIBLE))
+            audible = surprise if alone else min(surprise, 4 * (surprise - AUDIBLE))
+            if audible > 0:
                 loud = np.logaddexp(loud, audible + np.log(shares[voice]))
         if rest < 1:
-            heard = rest > 1e-9 and not np.isnan(points)
-            points = max(points + np.log(rest), points / 2) if heard else 0.0
-            result[event] = np.logaddexp(loud, points) if loud > -np.inf else points
+            if np.isnan(points):
+                result[event] = max(loud, 0.0)
+            else:
+                points = max(points + np.log(max(rest, 1e-9)), points / 2)
+                result[event] = np.logaddexp(loud, points) if loud > -np.inf else points

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_detect import detectors as registry
 from stream_detect.arrays import Bools, Floats, Hashes, Ints
-from stream_detect.detectors.base import SHARED_MODEL, Events, Layout
+from stream_detect.detectors.base import OWN_MODEL_AFTER, SHARED_MODEL, Events, Layout
 from stream_detect.detectors.steps import Steps
 from stream_detect.first_run import FIRST_RUN
 from stream_detect.scoring import baseline
@@ -15,7 +15,6 @@ from stream_detect.scoring.calibration import Calibration
 from stream_detect.scoring.verdicts import LN_10, Evidence, Verdicts
 from stream_detect.state import State
 
-OWN_MODEL_AFTER = 64  # events of a key
 FIRST_REVIEW, REVIEW_EVERY = 64, 8192  # events; between them, the gap doubles
 
 

@@ -26,6 +26,10 @@ def rig(name):
     return Rig([{name: REQUIRED.get(name, {})}], FEATURES, CATEGORIES)
 
 
+def warm_up(name):
+    return 450 if name == "shape" else 300
+
+
 def stream(seed=0, count=COUNT):
     """Clusters, a third that appears later, outliers and gaps; two busy keys and many quiet."""
     random = np.random.default_rng(seed)
@@ -55,6 +59,7 @@ def test_agrees_with_its_twin(name):
 
 def test_batch_size_and_snapshots_change_nothing(name):
     columns, whole, cut = stream(), rig(name), rig(name)
+    columns[0][1000:, 2] = 0.5  # a stuck value, for the detectors of sequences to find
     expected = whole.scores(*columns)
     edges = sorted({*range(80), *np.random.default_rng(2).integers(COUNT, size=40), COUNT})
     pieces = []
@@ -91,7 +96,19 @@ def test_an_event_with_a_missing_value_is_still_scored(name):
     categories[:, 0] += 1
     scores = rig(name).scores(values, categories)
     incomplete = np.isnan(values).any(axis=1) | (categories == 0).any(axis=1)
-    assert np.isfinite(scores[300:][incomplete[300:]]).all()
+    assert np.isfinite(scores[warm_up(name) :][incomplete[warm_up(name) :]]).all()
+
+
+def test_warming_ends_when_scores_begin(name):
+    values, categories, _ = stream(count=600)
+    subject, slot = rig(name), np.zeros(1, np.int64)
+    subject.state.keys.reserve(1)
+    for value, category in zip(np.nan_to_num(values), categories + 1, strict=True):
+        warming = subject.scorer.warming(slot)[0]
+        assert warming == np.isnan(subject.scores([value], [category])[0])
+        if not warming:
+            return
+    pytest.fail("it never warmed up")
 
 
 def test_a_field_that_never_comes_hides_no_fault(name):
@@ -108,7 +125,7 @@ def test_constant_and_duplicate_data_are_quiet(name, distinct):
     choice = np.arange(1000) % distinct
     values = np.array([[3.0, 7, 0], [4, 7, 0], [3, 8, 0]])[choice]
     values[-1, 0] += 1e-7
-    scores = rig(name).scores(values, np.c_[choice, choice] + 1)[300:]
+    scores = rig(name).scores(values, np.c_[choice, choice] + 1)[warm_up(name) :]
     assert np.isfinite(scores).all()
     assert scores.max() < 3
 
@@ -118,7 +135,7 @@ def test_huge_values_leave_no_lasting_harm(name):
     values[[0, 1, 400, 401], 0] = [1e300, -1e300, 1.7e308, -1e30]
     subject = rig(name)
     scores = subject.scores(values, categories + 1)
-    assert np.isfinite(scores[300:]).all()
+    assert np.isfinite(scores[warm_up(name) :]).all()
     assert np.mean(scores[-500:] > 3) < 0.03
     for table in subject.state.tables.values():
         assert all(np.isfinite(array).all() for array in table.arrays.values())

@@ -37,6 +37,35 @@ def test_a_new_series_with_a_long_tail_does_not_alert_at_each_record(name):
     assert np.mean(flags) < 2  # it sets about five clear records
 
 
+def false_flags(keys, events, features):
+    """Of a new monitor on keys of equal rate, each at a level of its own."""
+    random = np.random.default_rng(events)
+    slots = random.integers(keys, size=events)
+    values = random.normal(random.uniform(100, 500, (keys, 1))[slots], 5, (events, features))
+    return np.sum(Rig(None, features).scores(values, slots=slots) > FLAGGED)
+
+
+def test_the_first_keys_to_come_back_raise_no_burst():
+    assert sum(false_flags(100_000, 5000 + run, 4) for run in range(10)) <= 10
+
+
+def test_keys_that_warm_up_together_raise_no_burst():
+    assert sum(false_flags(100, 30_000 + run, 4) for run in range(5)) <= 30
+
+
+@pytest.mark.parametrize(("share", "keys"), [(0.02, 200), (0.02, 3000), (0.5, 10_000)])
+def test_amounts_that_are_mostly_zero_neither_page_nor_hide_a_fault(share, keys):
+    random, events = np.random.default_rng(0), 150_000
+    refunds = (random.random(events) < share) * random.exponential(5, events)
+    faults = np.arange(events - 3000, events, 300)
+    refunds[faults] = 2000
+    scores = Rig(None, 2).scores(
+        np.c_[refunds, near(0, events)], slots=random.integers(keys, size=events)
+    )
+    assert np.mean(scores[: faults[0]] > FLAGGED) <= 2e-4
+    assert np.mean(scores[faults] > FLAGGED) >= 0.9
+
+
 def test_a_noisy_key_does_not_use_up_a_quiet_key_s_sensitivity():
     random = np.random.default_rng(0)
     quiet, noisy = near(0, 50_000), random.standard_t(1.5, 50_000)

@@ -8,7 +8,7 @@ CLIP, SHIFTED, UNSURE, ADOPT_AFTER = 4, 2, 512, 400
 
 def shifts(column, learn, length):
     """The squared shift of one feature's level, in that level's deviations."""
-    result, rate = np.zeros(len(column)), 2 / (length + 1)
+    result, rate = np.full(len(column), np.nan), 2 / (length + 1)
     levels, noises, level, latest, run = [], [], 0, 0, 0
     for row in np.flatnonzero(~np.isnan(column)):
         value, count = np.clip(column[row], -CLIP, CLIP), len(levels)
@@ -35,4 +35,4 @@ def shifts(column, learn, length):
 
 def scores(events, length=32):
     each = [shifts(column, events.learn, length) for column in events.values.T]
-    return np.maximum(6 * np.log1p(np.max(each, axis=0) / 4) - np.log(len(each)), 0)
+    return np.maximum(6 * np.log1p(np.fmax.reduce(each) / 4) - np.log(len(each)), 0)

@@ -6,7 +6,7 @@ MOST_SPANS, WARM_UP, SHARE_OF_RANGE, NOVEL = 12, 128, 0.04, 10.3
 
 
 def surprises(column, learn):
-    result, spans, seen = np.zeros(len(column)), [], 0
+    result, spans, seen = np.full(len(column), np.nan), [], 0
     for row in np.flatnonzero(~np.isnan(column)):
         value, near = column[row], False
         if spans:
@@ -14,8 +14,9 @@ def surprises(column, learn):
             gap = abs(value - np.clip(value, *nearest))
             clear = SHARE_OF_RANGE * max(np.ptp(spans), 4)
             near = gap <= clear / 2
-            if gap and seen >= WARM_UP:
-                result[row] = max(NOVEL + 4 * min(np.log(gap / clear), max(gap - 0.9, 0)), 0)
+            if seen >= WARM_UP:
+                margin = min(np.log(gap / clear), max(gap - 0.9, 0)) if gap else -np.inf
+                result[row] = max(NOVEL + 4 * margin, 0)
         if not learn[row]:
             continue
         seen += 1
@@ -30,4 +31,4 @@ def surprises(column, learn):
 
 
 def scores(events):
-    return np.max([surprises(column, events.learn) for column in events.values.T], axis=0)
+    return np.fmax.reduce([surprises(column, events.learn) for column in events.values.T])

@@ -17,7 +17,7 @@ from benchmarks import harness, offline
 from benchmarks.contenders import contend
 from benchmarks.harness import Traffic, Worker
 from benchmarks.peer_environments import interpreter
-from tests.kafka.pipeline import Pipeline, wait_until
+from tests.kafka.pipeline import Pipeline
 
 ENSEMBLE = {}
 ZSCORE = {"detectors": ["zscore"]}
@@ -77,7 +77,7 @@ def broker_seconds():
 
 def two_workers(bench):
     """By the wall clock. An open transaction hides the events until the workers have joined."""
-    traffic, results = bench.scaled(Traffic(events=8_000_000, partitions=8)), []
+    traffic, results = bench.scaled(Traffic(events=12_000_000, partitions=8)), []
     for count in (1, 2):
         source = Pipeline(bench.brokers, bench.folder, partitions=traffic.partitions)
         with bench.pipeline(traffic, ENSEMBLE, source.topic) as pipe, ExitStack() as stack:
@@ -92,7 +92,10 @@ def two_workers(bench):
             before, started = total("process_cpu_seconds_total"), time.monotonic()
             broker_before = broker_seconds()
             producer.commit_transaction()
-            wait_until(lambda: time.sleep(0.1) or total("records_total") == traffic.events, 600)
+            # Each look takes from the workers' two cores, so look again only halfway to the end.
+            while (done := total("records_total")) < traffic.events:
+                spent = time.monotonic() - started
+                time.sleep(min(max(spent * (traffic.events / (done + 1) - 1) / 2, 0.05), 2))
             seconds = time.monotonic() - started
             cores = (total("process_cpu_seconds_total") - before) / seconds
             broker_cores = (broker_seconds() - broker_before) / seconds

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 from importlib import import_module
 from typing import Any, cast
@@ -55,6 +56,7 @@ class Commands(click.Group):
 @click.version_option(package_name="stream-detect")
 def main() -> None:
     """Streaming anomaly detection for Kafka, with a false-alarm rate you choose."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, yet each thread spins at first
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 in any locale
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")

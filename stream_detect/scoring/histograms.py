@@ -32,13 +32,13 @@ class Scale(NamedTuple):
 
 LOG_RAW = Scale(-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0, 2.0, 2.0)
 PER_KEY = Scale(0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0, 2.0, 2.0)
-FINAL = Scale(0.0, 1 / 8, 2.0**22, 200.0, 1.0, 15.0, 6.0, 2.0)
+FINAL = Scale(0.0, 1 / 8, 2.0**22, 500.0, 1.0, 15.0, 6.0, 2.0)
 SEQUENCE = Scale(0.0, 1 / 8, 2.0**22, 0.0, 3.0, 4.0, 2.0, 0.0)
 STEEPEST = 0.375  # surprise per bin; any steeper, and a slight drift would look like a fault
 IGNORE_PER = 600  # scores for each one ignored; with fewer, it may be all there is of a rare mode
 
 PROVEN_AFTER = 512  # the age from which a key may count as quiet, which changes its scores
-AGE_BANDS = (1, 2, 4, 8, 16, 64, 256, PROVEN_AFTER, 2048)  # keys of one age err alike
+AGE_BANDS = (1, 2, 4, 8, 16, 64, PROVEN_AFTER, 2048)  # keys of one age err alike
 OLDER = 5  # the first band whose keys are judged by their own baseline alone
 
 # Raw scores are pooled by kind of key, so that noisy keys do not flatten the quiet ones' scale.

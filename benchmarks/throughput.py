@@ -75,6 +75,10 @@ def broker_seconds():
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def idle_seconds():
+    return float(Path("/proc/uptime").read_text().split()[1])
+
+
 def two_workers(bench):
     """By the wall clock. An open transaction hides the events until the workers have joined."""
     traffic, results = bench.scaled(Traffic(events=12_000_000, partitions=8)), []
@@ -86,11 +90,13 @@ def two_workers(bench):
             for worker in workers:
                 worker.said(f"Working on {traffic.partitions // count} of")
 
+            os.sync()  # or the kernel would write the topic to disk on the workers' cores
+
             def total(name, workers=workers):
                 return sum(worker.metrics()[name] for worker in workers)
 
             before, started = total("process_cpu_seconds_total"), time.monotonic()
-            broker_before = broker_seconds()
+            broker_before, idle_before = broker_seconds(), idle_seconds()
             producer.commit_transaction()
             # Each look takes from the workers' two cores, so look again only halfway to the end.
             while (done := total("records_total")) < traffic.events:
@@ -99,12 +105,14 @@ def two_workers(bench):
             seconds = time.monotonic() - started
             cores = (total("process_cpu_seconds_total") - before) / seconds
             broker_cores = (broker_seconds() - broker_before) / seconds
+            idle = (idle_seconds() - idle_before) / seconds
         source.delete(source.topic)
-        results.append((traffic.events / seconds, cores, broker_cores))
-    (one, one_cores, _), (two, two_cores, broker_cores) = results
+        results.append((traffic.events / seconds, cores, broker_cores, idle))
+    (one, one_cores, *_), (two, two_cores, broker_cores, idle) = results
     return (
         f"per wall second: one {one:,.0f} on {one_cores:.2f} cores; "
-        f"two {two:,.0f} on {two_cores:.2f} cores ({two / one:.2f}x), broker {broker_cores:.2f}"
+        f"two {two:,.0f} on {two_cores:.2f} cores ({two / one:.2f}x), "
+        f"broker {broker_cores:.2f}, idle {idle:.2f}"
     )
 
 

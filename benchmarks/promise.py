@@ -63,7 +63,7 @@ def young(random, events=3000, runs=100):
     """Mean flags at the default alpha in a new monitor's first events."""
     for name, stream in STREAMS.items():
         flags = [
-            [(scores(*one_key(stream, random, events, width)) >= 4).sum() for width in (1, 8)]
+            [(scores(*keys(stream, random, events, width)) >= 4).sum() for keys, width in SETTINGS]
             for _ in range(runs)
         ]
         yield [name, *(f"{each:.1f}" for each in np.mean(flags, axis=0))]
@@ -94,7 +94,7 @@ def main():
     peers = ["GaussianScorer at 1e-3", "QuantileFilter at 1e-3"]
     tables = {
         "rates": (["1e-3 / 1e-4 / 1e-5", *shapes, *peers], rates(random, options.events)),
-        "young": (["flags in 3,000 events", "1 feature", "8 features"], young(random)),
+        "young": (["flags in 3,000 events", *shapes], young(random)),
         "faults": (["faults flagged", *shapes], faults(random)),
     }
     for name, table in tables.items():

@@ -34,6 +34,7 @@ STREAMS = {
     "autocorrelated": autocorrelated,
     "drifting": drifting,
     "periodic": periodic,
+    "mostly zero": lambda rng, shape: (rng.random(shape) < 0.05) * rng.exponential(5, shape),
 }
 
 

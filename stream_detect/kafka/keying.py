@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from stream_detect.engine.keys import key_hashes
 from stream_detect.errors import UserError
 from stream_detect.events.batch import Batch, concat
 from stream_detect.events.decoder import Decoder
+from stream_detect.events.registry import RegistryUnavailable
 from stream_detect.kafka.sampling import newest_records
 from stream_detect.kafka.topics import Cluster, Layout
 from stream_detect.wording import listing
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 15, 600
 # Up to this many are somebody's test records, or one odd producer: no reason to stop alerting.
 TOLERATED_STRAYS, TOLERATED_SHARE = 20, 0.1
+RECENT_US, FEWEST_JUDGED = 3_600_000_000, 1000
 
 
 class Spread(NamedTuple):
@@ -36,6 +39,14 @@ def spread(events: Batch, fields: list[str]) -> Spread:
     return Spread(len(keys) - len(names), len(keys) - int(at_home.sum()))
 
 
+def recent(events: Batch) -> Batch:
+    """A quiet partition's newest records may date from before the topic was keyed as it is now."""
+    newest = np.sort(events.times)[-FEWEST_JUDGED:]
+    if not len(newest):
+        return events
+    return events.take(np.flatnonzero(events.times >= min(newest[0], newest[-1] - RECENT_US)))
+
+
 class KeyingCheck:
     """Samples all partitions, since a worker's own may be only one."""
 
@@ -49,7 +60,9 @@ class KeyingCheck:
         if topic.partitions == 1 or not layout.source.monitors or time.monotonic() < self._due_at:
             return
         if sample := newest_records(self._cluster, layout.kafka, topic):
-            self._judge(concat([self._decoder.decode_quietly(each).batch for each in sample]))
+            with suppress(RegistryUnavailable):  # the worker may have all the schemas it needs
+                batches = [self._decoder.decode_quietly(each).batch for each in sample]
+                self._judge(recent(concat(batches)))
         self._due_at = time.monotonic() + self._wait
         self._wait = min(2 * self._wait, LONGEST_WAIT_SECONDS)
 

@@ -84,6 +84,8 @@ def test_nothing_usable_is_said_with_the_fields_found(pipeline, caplog):
 
 def test_a_wrong_keyed_by_stops_the_worker_but_a_few_strays_do_not(pipeline, caplog):
     pipe = pipeline(partitions=3, keyed_by="host")
+    pipe.produce([b"not an event"])
+    pipe.run()
     pipe.produce([{"ts": START_MS, "cpu": 1}] * 60, keyed=False)  # these prove nothing
     pipe.run()
     assert "keyed_by" not in caplog.text
@@ -95,6 +97,30 @@ def test_a_wrong_keyed_by_stops_the_worker_but_a_few_strays_do_not(pipeline, cap
     with pytest.raises(UserError, match=r"does not hold.*Remove `kafka.keyed_by`"):
         pipe.run()
     assert pipe.lag() == 300
+
+
+def test_what_a_quiet_partition_holds_from_before_the_keying_stops_no_worker(pipeline, caplog):
+    pipe, events = pipeline(partitions=2, keyed_by="host"), generate(1800, hosts=1)
+    before = [each | {"ts": each["ts"] - 86_400_000} for each in events[:600]]
+    pipe.produce([each | {"host": "only"} for each in before], keyed=False)
+    pipe.produce([each | {"host": "only"} for each in events[600:]])
+    assert total(pipe.run(), "events_total") == 1800
+    assert "keyed_by" not in caplog.text
+
+
+def test_verifying_keyed_by_does_not_wait_for_the_registry(pipeline, monkeypatch):
+    class Cold(Decoder):  # unlike the worker's own, it has yet to fetch the schema
+        def decode_quietly(self, records):
+            if outages:
+                raise outages.pop()
+            return super().decode_quietly(records)
+
+    monkeypatch.setattr(keying, "Decoder", Cold)
+    pipe, outages = pipeline(partitions=2, keyed_by="host"), [RegistryUnavailable("no answer")]
+    pipe.produce(generate(100))
+    metrics = pipe.run()
+    assert not outages
+    assert (total(metrics, "events_total"), total(metrics, "restarts_total")) == (100, 0)
 
 
 def test_keyed_by_is_verified_again_once_events_have_come(pipeline, monkeypatch):

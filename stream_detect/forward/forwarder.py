@@ -55,6 +55,7 @@ class Forwarder:
         self._resume(start)
         if topic.stop.is_set():  # what is remembered may be incomplete, so commit nothing
             return
+        self._commit()  # or a kill before the first delivery would move the start on
         try:
             self._forward(topic.ends() if until_end else None)
         except Stopped:

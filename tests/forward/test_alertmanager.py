@@ -1,6 +1,7 @@
 import sys
 from datetime import datetime, timedelta
 
+from stream_detect.forward import forwarder
 from tests import servers
 from tests.forward.commands import alert, invoke
 from tests.servers import eventually
@@ -81,3 +82,16 @@ def test_a_wrong_url_is_found_before_there_is_an_alert(topic, hook):
         result = invoke("forward", topic, "--alertmanager", hook.url)
         assert f"answered {status}" in result.output
         assert "--skip-refused" not in result.output
+
+
+def test_a_kill_while_alertmanager_is_away_does_not_move_the_start(topic, hook, monkeypatch):
+    topic.write(alert("single", id="single"))
+    hook.answers += [503] * 100
+    command = [sys.executable, "-m", "stream_detect", "forward", topic.config]
+    with servers.running(*command, "--alertmanager", hook.url) as process:
+        eventually(lambda: len(hook.answers) < 100)
+        process.kill()
+    hook.answers.clear()
+    monkeypatch.setattr(forwarder, "RECENT_SECONDS", 0)  # as if an hour had passed
+    invoke("forward", topic, "--alertmanager", hook.url)
+    assert [each["labels"]["incident"] for body in hook.received for each in body] == ["single"]

@@ -5,7 +5,9 @@ import json
 import logging
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from numba.core import event
@@ -17,27 +19,29 @@ class _FirstRun(event.Listener):
     """Listens to numba, which raises its event only for what its cache lacks."""
 
     def __init__(self) -> None:
-        self.may_share = not getattr(sys, "frozen", False)  # its executable would not be Python
+        # A frozen program's executable is not Python, and an embedded Python may have none.
+        self.may_share = bool(sys.executable) and not getattr(sys, "frozen", False)
         self._said = False
         self._scorers: dict[str, None] = {}
 
     def expect(self, choices: Sequence[object], features: int, categories: int) -> None:
         """Note a scorer that is about to run."""
-        self._scorers[json.dumps([choices, min(features, 1), min(categories, 1)], default=str)] = (
-            None
-        )
+        scorer = json.dumps([choices, min(features, 1), min(categories, 1)], default=str)
+        self._scorers[scorer] = None
 
     def on_start(self, event: Any) -> None:
-        if not event.data["dispatcher"].py_func.__module__.startswith("stream_detect."):
+        dispatcher = event.data["dispatcher"]
+        if not dispatcher.py_func.__module__.startswith("stream_detect."):
             return
         if not self._said:
             self._said = True
             # Where no logging is set up, only a warning shows that the program has not hung.
             level = logging.INFO if log.isEnabledFor(logging.INFO) else logging.WARNING
             log.log(level, "Compiling stream-detect for this machine. Later runs reuse the result.")
-        if self.may_share and self._scorers:
+        if self.may_share and self._scorers and dispatcher.stats.cache_path:
             self.may_share = False
-            self._share()
+            with suppress(OSError):  # the child only saves time
+                self._share()
 
     def on_end(self, event: Any) -> None:
         pass
@@ -51,6 +55,7 @@ class _FirstRun(event.Listener):
             stderr=subprocess.DEVNULL,
         )
         atexit.register(child.kill)
+        threading.Thread(target=child.wait, daemon=True).start()  # or it would stay as a zombie
 
 
 FIRST_RUN = _FirstRun()

@@ -121,13 +121,15 @@ class _Adapter(AnomalyDetector):
             self._catch_up()
         if self._scorer is None:
             return nan
-        if self._pair is None:
+        pair, self._pair = self._pair, None  # an exception, such as Ctrl-C, ends its iterator
+        if pair is None:
             columns = *self._columns([event, event]), np.zeros(2, np.bool_)
-            self._pair = _Pair(*columns, self._scorer.repeat(np.zeros(2, np.int64), *columns))
-        values, hashes, learn, scores = self._pair
+            pair = _Pair(*columns, self._scorer.repeat(np.zeros(2, np.int64), *columns))
+        values, hashes, learn, scores = pair
         learn[0] = bool(self._waiting)
         self._fill(values, hashes, [self._waiting.pop() if self._waiting else event, event])
-        return next(scores)
+        score, self._pair = next(scores), pair
+        return score
 
     def _catch_up(self) -> None:
         """Learn the events that wait."""

@@ -8,6 +8,7 @@ from river import anomaly, checks, compose, datasets
 
 from stream_detect import river as ours
 from stream_detect.detectors import DETECTORS
+from stream_detect.detectors.steps import Steps
 from stream_detect.errors import UserError
 from tests.detectors.harness import Rig
 
@@ -100,3 +101,15 @@ def test_memory_is_bounded_and_a_pickle_carries_on():
     assert sizes[2] <= sizes[0] + 100
     copy = pickle.loads(pickle.dumps(model))
     assert score_then_learn(copy, events[:50]) == score_then_learn(model, events[:50])
+
+
+def test_a_model_goes_on_after_an_interrupt(monkeypatch):
+    def interrupt(steps):
+        raise KeyboardInterrupt
+
+    model = ours.ZScore()
+    score_then_learn(model, rows(500))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Steps, "run", interrupt)
+        model.score_one({"a": 0})
+    assert model.score_one({"a": 100}) > 2

@@ -54,14 +54,14 @@ class Review:
         return rows
 
     def _check_first_times(self, batch: Batch) -> None:
-        first, steps = int(batch.times[0]), np.diff(batch.times)
+        typical, steps = int(np.median(batch.times)), np.diff(batch.times)
         if (steps < 0).sum() > max(9 * (steps > 0).sum(), 20):
             raise UserError(f"{self._source.name} has its newest rows first. {self._sort_advice}")
         if self._columns.guessed_unit:
             for (low, high), form in LOOKALIKES.items():
-                if low <= first < high:
+                if low <= typical < high:
                     raise UserError(
-                        f"the first {self._config.time} is either {iso(first)} or a date in "
+                        f"{self._config.time} holds either times near {iso(typical)} or dates in "
                         f"digits. Say which with --time-format s, ms or {form}"
                     )
 

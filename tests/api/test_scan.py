@@ -72,6 +72,11 @@ def test_a_date_in_digits_is_not_taken_for_an_epoch(first, form):
         assert stream_detect.scan(columns | {"ts": [written]}, **SETTINGS).rows == 1
 
 
+def test_one_stray_time_is_not_taken_for_dates_in_digits():
+    columns = {"ts": [46389, 1_800_000_000, 1_800_000_001], "host": ["a"] * 3, "cpu": [1, 2, 3]}
+    assert stream_detect.scan(columns, **SETTINGS).rows == 3
+
+
 def test_rows_in_another_order_than_time_are_refused_where_it_matters():
     by_host, windows = hosts().sort("host", "ts"), SETTINGS | {"features": None, "window": "10s"}
     with pytest.raises(UserError, match="newest rows first"):

@@ -33,6 +33,7 @@ class Scale(NamedTuple):
 LOG_RAW = Scale(-4.25, 1 / 64, 2.0**21, 0.0, 0.15, 4.0, 2.0, 2.0)
 PER_KEY = Scale(0.0, 1 / 8, 2.0**17, 100.0, 1.0, 15.0, 2.0, 2.0)
 FINAL = Scale(0.0, 1 / 8, 2.0**22, 500.0, 1.0, 15.0, 6.0, 2.0)
+YOUNG_FINAL = FINAL._replace(prior_events=200.0)  # young keys' scores need more correction
 SEQUENCE = Scale(0.0, 1 / 8, 2.0**22, 0.0, 3.0, 4.0, 2.0, 0.0)
 STEEPEST = 0.375  # surprise per bin; any steeper, and a slight drift would look like a fault
 IGNORE_PER = 600  # scores for each one ignored; with fewer, it may be all there is of a rare mode
@@ -282,7 +283,7 @@ def rate_points(
         habits[WILDNESS] += wilder / min(age + 1, WILDNESS_MEMORY)
         kind_totals[kind] += 1
         if known:
-            _count(final_histograms[band], FINAL, adjusted)
+            _count(final_histograms[band], FINAL if band >= OLDER else YOUNG_FINAL, adjusted)
             if models[event] != SHARED_MODEL:
                 _count(own, PER_KEY, pooled)
 

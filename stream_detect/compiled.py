@@ -7,6 +7,7 @@ constants, stay in one file. There is no fastmath: replay must give the same bit
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core import event
 from numba.core.types import unliteral
@@ -14,6 +15,10 @@ from numba.core.types import unliteral
 from stream_detect.first_run import FIRST_RUN
 
 event.register("numba:compile", FIRST_RUN)  # type: ignore[no-untyped-call]
+
+# Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages for
+# each batch's arrays, which can cost as much as filling them.
+np.empty(31 << 20, np.uint8)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -25,6 +25,6 @@ class ZScore(Detector, frozen=True):
 
 @kernel
 def _measure(points: Singles, present: Bools, raw: Floats) -> None:
-    for event in range(len(points)):
-        for feature in range(points.shape[1]):
+    for feature in range(points.shape[1]):
+        for event in range(len(points)):
             raw[feature, event] = abs(points[event, feature]) if present[event, feature] else np.nan

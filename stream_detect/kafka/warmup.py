@@ -15,15 +15,14 @@ EVENTS = 600  # enough for a key to get its own model, and to raise an alert
 
 def warm_up(config: Config) -> None:
     """Run made-up events through the kernels that this configuration uses."""
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages
-    # for each fetch, which costs as much as decoding it.
-    np.empty(31 << 20, np.uint8)
-    # Engines come first, so that the second core starts on their scorers at once.
+    # Engines come first, so that the second core starts on their scorers at once. It gets longer
+    # for them if windows and silence, which it does not compile, lead the way here.
+    monitors = sorted(config.monitors, key=lambda each: not (each.window_us or each.silence_us))
     secret = settings_of(config).signing_key()
-    engines = [Engine([each], config.lateness_us, secret=secret) for each in config.monitors]
+    engines = [Engine([each], config.lateness_us, secret=secret) for each in monitors]
     split(b"", 0, 0)
     Decoder(config).warm_up()
-    for monitor, engine in zip(config.monitors, engines, strict=True):
+    for monitor, engine in zip(monitors, engines, strict=True):
         engine.process(_made_up(config, step=monitor.window_us or 1_000_000))
         engine.flush()  # which also refuses river's models if there is no secret
 

@@ -19,7 +19,7 @@ class Feed:
     def __init__(self, kafka: Kafka, stop: threading.Event) -> None:
         self._topic, self._stop = kafka.topic, stop
         self._producer = clients.producer(kafka, linger_ms=50, compression_type="lz4")
-        self._origin = time.time()
+        self._origin = time.time() // 2 * 2  # on a window's edge, so each run has the same history
         self._traffic = Traffic(round(self._origin * 1000))
         self._ticks = count()
         self.sent = 0

@@ -80,16 +80,15 @@ def api(job):
 def in_river(job):
     """Score and then learn each event of one key, as a river program does."""
     import polars as pl
-    from river.anomaly import HalfSpaceTrees
 
     from stream_detect.river import Ensemble, ZScore
 
     names, frame = job["names"], pl.read_parquet(job["path"])
     if job["model"] == "GaussianScorer":
         return _timed(iter(frame.to_dicts()), _gaussian_per_key(names))
-    model = {"ZScore": ZScore(), "Ensemble": Ensemble()}.get(job["model"]) or HalfSpaceTrees(
-        seed=0, limits=dict.fromkeys(names, (0, 1000))
-    )
+    model = {"ZScore": ZScore, "Ensemble": Ensemble, "HalfSpaceTrees": lambda: _trees(names)}[
+        job["model"]
+    ]()
 
     def step(event):
         model.score_one(event)
@@ -146,12 +145,17 @@ def _gaussian_per_key(names):
     return is_anomalous
 
 
-def trees(job):
-    """One river HalfSpaceTrees for all keys. It is given the features' range, to spare a scaler."""
+def _trees(names):
+    """They are given the features' range, to spare a scaler."""
     from river.anomaly import HalfSpaceTrees
 
+    return HalfSpaceTrees(seed=0, limits=dict.fromkeys(names, (0, 1000)))
+
+
+def trees(job):
+    """One river HalfSpaceTrees for all keys."""
     names = job["names"]
-    model = HalfSpaceTrees(seed=0, limits=dict.fromkeys(names, (0, 1000)))
+    model = _trees(names)
 
     def is_anomalous(event):
         features = {name: event[name] for name in names}

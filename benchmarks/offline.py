@@ -93,8 +93,7 @@ def first_run(bench):
 FIRST_IN_RIVER = """from stream_detect.river import Ensemble
 model, event = Ensemble(), {"a": 1.0, "b": 2.0, "c": "text"}
 model.learn_one(event), model.score_one(event)"""
-ALONE = {"ensemble": ("scan", [])}
-OUTPUTS = ALONE | {"--report": ("scan", ["--report", "report.html"])}
+OUTPUTS = {"ensemble": ("scan", []), "--report": ("scan", ["--report", "report.html"])}
 SCORES = OUTPUTS | {"--scores": ("scan", ["--scores", "scores.csv"])}
 scan = partial(beside, kind="csv", variants=OUTPUTS)
 CASES = {

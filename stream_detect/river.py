@@ -117,7 +117,7 @@ class _Adapter(AnomalyDetector):
         state.keys.reserve(1)
 
     def _score(self, event: Event) -> float:
-        if len(self._waiting) > 1 or self._scorer is None:
+        if len(self._waiting) > 1:
             self._catch_up()
         if self._scorer is None:
             return nan

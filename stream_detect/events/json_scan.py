@@ -279,10 +279,8 @@ def _skip_number(data: Bytes, at: int, end: int) -> int:
         at = _skip_digits(data, at + 1, end)
     if at >= 0 and _peek(data, at, end) | 0x20 == LETTER_E:
         sign = _peek(data, at + 1, end)
-        at = start = at + 1 + (sign == PLUS) + (sign == MINUS)
-        while ZERO <= _peek(data, at, end) <= ZERO + 9:
-            at += 1
-        at = at if at > start else UNEXPECTED - at
+        at += 1 + (sign == PLUS) + (sign == MINUS)
+        at = _skip_last_digits(data, at, at, end)
     return at
 
 
@@ -296,6 +294,12 @@ def _skip_digits(data: Bytes, start: int, end: int) -> int:
             at += _first_marked(others)
             break
         at += 8
+    return _skip_last_digits(data, start, at, end)
+
+
+@helper
+def _skip_last_digits(data: Bytes, start: int, at: int, end: int) -> int:
+    """One by one, which is enough for an exponent and quicker to compile."""
     while ZERO <= _peek(data, at, end) <= ZERO + 9:
         at += 1
     return at if at > start else UNEXPECTED - at

@@ -24,8 +24,9 @@ class _Frame(KafkaBytes):
     filled = 0
 
     def read(self, nbytes: int | None = None) -> Any:
-        rest = memoryview(self)[self.tell() :]  # type: ignore[no-untyped-call]
-        return rest if nbytes is None else KafkaBytes.read(self, nbytes)
+        if nbytes is not None:
+            return KafkaBytes.read(self, nbytes)
+        return memoryview(self)[self.tell() :]  # type: ignore[no-untyped-call]
 
 
 def _receive(transport: Any) -> tuple[list[_Frame], Exception | None]:

@@ -3,8 +3,10 @@
 from contextlib import closing
 
 import numpy as np
+from kafka.errors import KafkaError
 
 from stream_detect.config.kafka import Kafka
+from stream_detect.errors import UserError
 from stream_detect.events.records import Records
 from stream_detect.kafka import clients
 from stream_detect.kafka.batches import BatchReader
@@ -42,3 +44,7 @@ def newest_records(cluster: Cluster, settings: Kafka, topic: Topic) -> list[Reco
 
 def _size(sample: list[Records]) -> int:
     return sum(len(records.data) for records in sample)
+
+
+def refusal(error: KafkaError) -> UserError:
+    return UserError(f"Kafka answered with an error: {error}")

@@ -22,7 +22,7 @@ from stream_detect.events.records import Records
 from stream_detect.events.registry import RegistryClient
 from stream_detect.events.rejects import EXPLANATIONS
 from stream_detect.events.texts import read_texts
-from stream_detect.kafka.sampling import SAMPLE_RECORDS, newest_records
+from stream_detect.kafka.sampling import SAMPLE_RECORDS, newest_records, refusal
 from stream_detect.kafka.topics import Cluster, dead_letter_topic, placement, state_topic
 from stream_detect.onboarding.proposal import straddlers
 from stream_detect.wording import listing, printable, suggestion
@@ -55,7 +55,7 @@ def findings(config: Config, file: str | None) -> Iterator[Finding]:
                 "note", "there is no `kafka` section; to try a file, name it after CONFIG"
             )
     except KafkaError as error:
-        yield Finding("problem", f"Kafka answered with an error: {error}")
+        yield Finding("problem", str(refusal(error)))
     except UserError as error:
         yield Finding("problem", str(error))
 

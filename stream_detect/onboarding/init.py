@@ -15,7 +15,7 @@ from stream_detect.events.decoder import RecordFields
 from stream_detect.events.files import open_file
 from stream_detect.events.records import Records
 from stream_detect.events.texts import read_texts
-from stream_detect.kafka.sampling import newest_records
+from stream_detect.kafka.sampling import newest_records, refusal
 from stream_detect.kafka.topics import Cluster, settings_of
 from stream_detect.onboarding.proposal import RECORD_KEY, Sample, propose
 from stream_detect.onboarding.template import render
@@ -72,7 +72,7 @@ def draft_for_topic(kafka: dict[str, Any], key: str | None, time: str | None) ->
         with closing(Cluster(config)) as cluster:
             fetches = newest_records(cluster, settings, cluster.input_topic())
     except KafkaError as error:
-        raise UserError(f"Kafka answered with an error: {error}") from None
+        raise refusal(error) from None
     if not fetches:
         raise UserError(
             f"topic {settings.topic} is empty. Produce some events first, or give a file of them: "

@@ -115,10 +115,9 @@ class Calibration:
         self, events: Events, base: Standardised, voices: Floats, overall: Floats
     ) -> None:
         state, steps, shares = self._state, events.steps, self._shares
-        known, trusted = state.shared["head_start"][0], np.zeros(voices.shape)
+        known, trusted = state.shared["head_start"][0], steps.filled(voices.shape, 0)
         if known[head_start.SEEN] < head_start.LASTS:
             series = events.points.shape[1] * max(int(state.models["taken"].sum()) - 1, 1)
-            steps.add(trusted.fill, 0)
             steps.add(
                 head_start.trust,
                 known,

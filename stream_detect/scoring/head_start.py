@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_detect.arrays import Bools, Floats, Singles
 from stream_detect.compiled import helper, kernel
+from stream_detect.scoring.histograms import TAME_SHARE, WILD
 
 LASTS = 16384  # events of a lone series; with more series it ends that much sooner
 PLAIN = 9.0  # a detector's own estimate from which something is plainly off
@@ -17,9 +18,8 @@ RECORDS, RECORD_GAP = 16, 20  # claims in all, and events between two
 # extreme needs a deviation to spare or, if the tail is long, as much again as the whole range.
 CLEAR_EXTREME, CLEAR_IN_LONG_TAIL = 11.0, 24.0
 TAME = 2.0  # deviations within which a value is no extreme
-FAR, FAR_SHARE = 3.5, 0.002  # a long tail has more than this share beyond so many deviations
 
-COLUMNS = SEEN, CLAIMED, NEXT_CLAIM, LAST, SUM, SQUARES, PRODUCTS, FAR_COUNT = range(8)
+COLUMNS = SEEN, CLAIMED, NEXT_CLAIM, LAST, SUM, SQUARES, PRODUCTS, WILD_COUNT = range(8)
 
 
 @helper
@@ -28,7 +28,7 @@ def _follow(known: Floats, point: float) -> None:
     known[SUM] += tame
     known[SQUARES] += tame * tame
     known[PRODUCTS] += tame * known[LAST]
-    known[FAR_COUNT] += abs(point) > FAR
+    known[WILD_COUNT] += abs(point) > WILD
     known[LAST] = tame
 
 
@@ -39,7 +39,8 @@ def _least_extreme(known: Floats) -> float:
     correlation = (known[PRODUCTS] - offset) / (known[SQUARES] - offset)
     if not correlation**2 * known[SEEN] < 9:
         return 0.0
-    return CLEAR_IN_LONG_TAIL if known[FAR_COUNT] > 1 + FAR_SHARE * known[SEEN] else CLEAR_EXTREME
+    long_tailed = known[WILD_COUNT] > 1 + TAME_SHARE * known[SEEN]
+    return CLEAR_IN_LONG_TAIL if long_tailed else CLEAR_EXTREME
 
 
 @kernel

@@ -101,6 +101,7 @@ def two_workers(bench):
             # Each look takes from the workers' two cores, so look again only halfway to the end.
             while (done := total("records_total")) < traffic.events:
                 spent = time.monotonic() - started
+                assert spent < 600, "the workers did not finish"
                 time.sleep(min(max(spent * (traffic.events / (done + 1) - 1) / 2, 0.05), 2))
             seconds = time.monotonic() - started
             cores = (total("process_cpu_seconds_total") - before) / seconds

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import date
 from typing import Any, Literal
 
 from stream_detect.config.commands import Feedback
-from stream_detect.config.units import SECOND, instant
+from stream_detect.config.units import SECOND, required_instant
 from stream_detect.engine.alerting.alerts import iso
 from stream_detect.engine.output import Alert
 from stream_detect.errors import UserError
@@ -87,6 +86,4 @@ def _parse(given: Mapping[str, Any]) -> _Verdict:
     verdict, time = given["verdict"], given["time"]
     if verdict not in ("false", "real"):
         raise UserError(f"feedback: the verdict {verdict!r} must be 'false' or 'real'")
-    if (moment := instant(time.isoformat() if isinstance(time, date) else str(time))) is None:
-        raise UserError(f"feedback: {time!r} is not a time such as 2027-01-31T09:30:00Z")
-    return _Verdict(str(given["incident"]), verdict, moment)
+    return _Verdict(str(given["incident"]), verdict, required_instant(time, "feedback"))

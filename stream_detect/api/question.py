@@ -43,10 +43,7 @@ def explain(
 
 
 def moment(at: object) -> int:
-    time = NEVER if at is None else units.instant(str(at))
-    if time is None:
-        raise UserError(f"at: {str(at)!r} is not a time such as 2027-01-31T09:30:00Z")
-    return time
+    return NEVER if at is None else units.required_instant(at, "at")
 
 
 def ask_scan(scan: Scan, of: object, at: int) -> list[Told]:

@@ -64,10 +64,8 @@ def _plain(config: ConfigSource, chosen: str | None) -> dict[str, Any]:
     elif not isinstance(config, Config):
         config = parse(config)
     plain: dict[str, Any] = msgspec.to_builtins(config, enc_hook=str)  # such as a Timestamp
-    names = [monitor.name for monitor in config.monitors]
-    if chosen is not None and chosen not in names:
-        raise UserError(f"there is no monitor {chosen!r}. {suggestion(chosen, names)}")
-    plain["monitors"] = [each for each in plain["monitors"] if chosen in (None, each["name"])]
+    names = config.chosen_monitors(chosen)
+    plain["monitors"] = [each for each in plain["monitors"] if each["name"] in names]
     return plain
 
 

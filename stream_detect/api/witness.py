@@ -9,12 +9,12 @@ from stream_detect.config import Monitor
 from stream_detect.engine import Output
 from stream_detect.engine.alerting.alerts import iso
 from stream_detect.engine.alerting.explanations import accounts, clause, finite
+from stream_detect.engine.control.selection import key_hash
 from stream_detect.engine.features.filters import passes
-from stream_detect.engine.keys.names import MISSING, SEPARATOR, key_hashes
+from stream_detect.engine.keys.names import key_hashes
 from stream_detect.engine.output import Alert, Scored
 from stream_detect.engine.time.clock import NEVER
 from stream_detect.events.batch import Batch
-from stream_detect.events.values.texts import texts_of
 
 BEFORE, AFTER = 60, 12  # points around the moment that are kept for a chart
 TIME, FLAGGED = range(2)  # a kept point; each feature's value, low and high follow
@@ -57,13 +57,9 @@ class Witness:
     def see(self, batch: Batch) -> None:
         """Events on their way into the engine."""
         monitor = self.monitor
-        parts = self.key.split(SEPARATOR, len(monitor.key_fields) - 1)[: len(monitor.key_fields)]
-        if not monitor.filter or len(parts) < len(monitor.key_fields):
+        if not monitor.filter:
             return
-        texts = [texts_of([None if part == MISSING else part]) for part in parts]
-        zero = np.zeros(1, np.int64)
-        one = Batch(zero, zero, zero, {}, dict(zip(monitor.key_fields, texts, strict=True)))
-        own = key_hashes(batch, monitor.key_fields) == key_hashes(one, monitor.key_fields)
+        own = key_hashes(batch, monitor.key_fields) == key_hash(self.key, len(monitor.key_fields))
         own &= batch.times < self._latest if monitor.window_us else batch.times <= self._latest
         if len(times := batch.times[own & ~passes(monitor.filter, batch)]):
             self._filtered = max(int(times.max()), self._filtered or -NEVER)

@@ -15,13 +15,13 @@ from stream_detect.wording import printable, suggestion
 # Each is the attribute `command` of the module of that name. The summaries stand here so that
 # --help imports none of them.
 COMMANDS = {
-    "demo": "Watch generated traffic with planted faults raise alerts.",
+    "demo": "Watch generated traffic with planted faults raise pages.",
     "scan": "Find anomalies in a file or on standard input.",
     "init": "Write a configuration from a sample of a topic or a file.",
     "check": "Validate a configuration and try it, without writing anything.",
     "run": "Detect anomalies in a Kafka topic.",
-    "tail": "Follow the alert topic.",
-    "forward": "Deliver alerts to Alertmanager or a webhook.",
+    "tail": "Follow the pages or the alerts.",
+    "forward": "Deliver pages to Alertmanager, chat, PagerDuty or a webhook.",
     "explain": "Show why a key did, or did not, alert at some time.",
     "mute": "Keep keys from alerting and learning for a while.",
     "feedback": "Mark an incident as false or as real.",
@@ -58,7 +58,7 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="stream-detect")
 def main() -> None:
-    """Streaming anomaly detection for Kafka, with a false-alarm rate you choose."""
+    """Streaming anomaly detection for Kafka: one page for each problem."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, yet each thread spins at first
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 in any locale

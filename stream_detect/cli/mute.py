@@ -47,8 +47,11 @@ def command(
     elif end:
         _end(config, end)
     else:
-        since = _instant(start, "--from") if start else _now()
-        ends = _instant(until, "--until") if until else since + units.period(length or "", "--for")
+        since = units.required_instant(start, "--from") if start else _now()
+        if length:
+            ends = since + units.period(length, "--for")
+        else:
+            ends = units.required_instant(until, "--until")
         if ends <= since:
             raise UserError("--until must be after the mute's start")
         match = _match(config, matches)
@@ -87,7 +90,6 @@ def _end(config: Config, chosen: str) -> None:
 
 def _match(config: Config, matches: tuple[str, ...]) -> dict[str, str]:
     """A mistake here would mute nothing, and nobody would notice until the pages came."""
-    monitors = [each.name for each in config.monitors]
     names = dict.fromkeys(name for each in config.monitors for name in each.matchable)
     match = {}
     for text in matches:
@@ -98,10 +100,8 @@ def _match(config: Config, matches: tuple[str, ...]) -> dict[str, str]:
             raise UserError(
                 f"--match: no monitor has the label {name!r}. {suggestion(name, names)}"
             )
-        if name == "monitor" and value not in monitors:
-            raise UserError(
-                f"--match: there is no monitor {value!r}. {suggestion(value, monitors)}"
-            )
+        if name == "monitor":
+            config.chosen_monitors(value)
         if name in match:
             raise UserError(f"--match: {name} cannot have two values; give a mute for each")
         match[name] = value
@@ -113,12 +113,6 @@ def _shown(mute: Mute) -> dict[str, object]:
 
     span = {"from": iso(mute.since), "until": iso(mute.until)}
     return {"id": mute.id, "match": mute.match, **span, "reason": mute.reason}
-
-
-def _instant(text: str, option: str) -> int:
-    if (instant := units.instant(text)) is None:
-        raise UserError(f"{option}: {text!r} is not a time such as 2027-01-09T20:00:00Z")
-    return instant
 
 
 def _now() -> int:

@@ -9,7 +9,6 @@ from stream_detect.cli.records import print_data
 from stream_detect.config import Config, load
 from stream_detect.config.commands import Forget
 from stream_detect.errors import UserError
-from stream_detect.wording import suggestion
 
 TOTALS = ("keys", "warming", "incidents", "bytes")
 
@@ -35,7 +34,7 @@ def show(path: str, monitor: str | None, key: str | None) -> None:
     from stream_detect.kafka.state.maintenance import inspect
 
     config = load(path)
-    names = _monitors(config, monitor)
+    names = config.chosen_monitors(monitor)
     totals: dict[str, Counter[str]] = {name: Counter(dict.fromkeys(TOTALS, 0)) for name in names}
     known = {}
     for task in inspect(config):
@@ -64,7 +63,7 @@ def reset(path: str, monitor: str | None, rewind: bool, yes: bool) -> None:
     from stream_detect.kafka.state.restore import Mending
 
     config = load(path)
-    names = ", ".join(_monitors(config, monitor))
+    names = ", ".join(config.chosen_monitors(monitor))
     if monitor and rewind:
         raise UserError("--rewind moves all monitors back, so it cannot go with --monitor")
     if not yes and sys.stdin.isatty():
@@ -88,7 +87,7 @@ def forget(path: str, monitor: str | None, key: str) -> None:
     from stream_detect.kafka.state.maintenance import Maintenance, knowing
 
     config = load(path)
-    names, outcome = _monitors(config, monitor), ""
+    names, outcome = config.chosen_monitors(monitor), ""
     if not _has_workers(config):
         with Maintenance(config) as maintenance:
             forgotten = maintenance.forget(names, key)
@@ -121,13 +120,6 @@ def resume(path: str) -> None:
     with Maintenance(load(path)) as maintenance:
         mended = maintenance.mend(Mending(resume=True))
     click.echo("The workers can start again." if mended else "There was nothing to mend.", err=True)
-
-
-def _monitors(config: Config, chosen: str | None) -> list[str]:
-    names = [monitor.name for monitor in config.monitors]
-    if chosen is not None and chosen not in names:
-        raise UserError(f"there is no monitor {chosen!r}. {suggestion(chosen, names)}")
-    return names if chosen is None else [chosen]
 
 
 def _tell_workers(config: Config, monitors: list[str], key: str | None) -> str:

@@ -8,11 +8,9 @@ import click
 from stream_detect import config as configuration
 from stream_detect.cli.output import AlertPrinter
 from stream_detect.cli.stopping import stop_on_signal
-from stream_detect.errors import UserError
 from stream_detect.forward.tail import everything, follow, newest
 from stream_detect.forward.topic import AlertTopic, Source
 from stream_detect.kafka.topics import settings_of
-from stream_detect.wording import suggestion
 
 
 @click.command()
@@ -41,9 +39,7 @@ def command(
 ) -> None:
     """Follow the pages: a table on a terminal, JSON Lines otherwise. Changes nothing."""
     config = configuration.load(config_path)
-    names = [each.name for each in config.monitors]
-    if monitor is not None and monitor not in names:
-        raise UserError(f"there is no monitor {monitor!r}. {suggestion(monitor, names)}")
+    config.chosen_monitors(monitor)
 
     def wanted(alert: dict[str, Any]) -> bool:
         monitors = alert["group"]["monitors"] if "group" in alert else [alert["monitor"]]

@@ -1,5 +1,6 @@
 """What people tell a running service. Times are in microseconds since the epoch."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -77,6 +78,17 @@ class Forget(_Command, kw_only=True):
 
 
 Command = Mute | Feedback | Withdraw | Forget
+
+
+def standing(commands: Iterable[Command | None]) -> list[Mute | Feedback]:
+    """Those that have not been withdrawn, in the order in which they were last given."""
+    found: dict[str, Mute | Feedback] = {}
+    for command in commands:
+        if isinstance(command, Mute | Feedback | Withdraw):
+            found.pop(command.id, None)
+        if isinstance(command, Mute | Feedback):
+            found[command.id] = command
+    return list(found.values())
 
 
 def essentials(alerts: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -42,7 +42,8 @@ def parse_mute(mute: MuteSettings) -> Span | Recurring:
     if not (mute.days or mute.holidays or re.fullmatch(r"\d\d?:\d\d", since or "")):
         if until is None:
             raise UserError("mutes: each needs `until`, `days` or `holidays`")
-        span = Span(-units.LONGEST if since is None else _instant(since), _instant(until))
+        start = -units.LONGEST if since is None else units.required_instant(since, "mutes")
+        span = Span(start, units.required_instant(until, "mutes"))
         if span.until <= span.since:
             raise UserError(f"mutes: {until!r} is not after {since!r}")
         return span
@@ -51,12 +52,6 @@ def parse_mute(mute: MuteSettings) -> Span | Recurring:
     weekdays = tuple(map(_weekday, names or DAY_NAMES))
     dates = None if mute.holidays is None else _holidays(mute.holidays)
     return Recurring(start, (end - start) % units.DAY or units.DAY, weekdays, dates)
-
-
-def _instant(text: str) -> int:
-    if (time := units.instant(text)) is None:
-        raise UserError(f"mutes: {text!r} is not a time such as 2027-01-09T20:00:00Z")
-    return time
 
 
 def _time_of_day(text: str) -> int:

@@ -13,6 +13,7 @@ from stream_detect.config.limits import MOST_FEATURES, default_memory
 from stream_detect.config.monitor import Monitor, check_name
 from stream_detect.config.units import EPOCH_UNITS
 from stream_detect.errors import UserError
+from stream_detect.wording import suggestion
 
 
 class Config(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -66,6 +67,13 @@ class Config(Struct, forbid_unknown_fields=True, kw_only=True):
             else each
             for each in monitors
         ]
+
+    def chosen_monitors(self, name: str | None) -> list[str]:
+        """The names of all monitors, or the one that a user has asked for."""
+        names = [monitor.name for monitor in self.monitors]
+        if name is not None and name not in names:
+            raise UserError(f"there is no monitor {name!r}. {suggestion(name, names)}")
+        return names if name is None else [name]
 
     @property
     def has_labels(self) -> bool:

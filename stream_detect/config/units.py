@@ -85,6 +85,13 @@ def instant(text: str) -> int | None:
     return midnight + clock + int(f"{parts[8] or '':0<6.6}") - ahead
 
 
+def required_instant(value: object, setting: str) -> int:
+    """Of a text, a date or a datetime."""
+    if (time := instant(str(value))) is None:
+        raise UserError(f"{setting}: {str(value)!r} is not a time such as 2027-01-31T09:30:00Z")
+    return time
+
+
 def spell_duration(length: int) -> str:
     """A duration for people, in its two largest units: `1h30m`."""
     parts: list[str] = []

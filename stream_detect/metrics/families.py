@@ -85,6 +85,7 @@ def families(totals: Totals, ready: bool, now: float) -> Iterator[Metric]:
 def _worker(make: Families, totals: Totals) -> Iterator[Metric]:
     for metric, help, number in [
         ("records", "Records consumed and committed, rejects included", totals.records),
+        ("lost_records", "Records that were deleted before they were read", totals.lost_records),
         ("restarts", "Returns to the committed state after an error", totals.restarts),
         ("snapshots", "Snapshots of a partition's state", totals.snapshots),
         ("snapshot_bytes", "Bytes written to the state topic", totals.snapshot_bytes),

@@ -125,6 +125,9 @@ class Metrics:
     def mutes(self, count: int) -> None:
         self._totals.mutes = count
 
+    def records_lost(self, count: int) -> None:
+        self._totals.lost_records += count
+
     def command_rejected(self) -> None:
         self._totals.rejected_commands += 1
 

@@ -48,6 +48,7 @@ class Totals:
         self.rejected_commands = 0
         self.partitions: dict[int | str, Partition] = {}
         self.records = 0
+        self.lost_records = 0
         self.rejects = Counter(dict.fromkeys(REASONS, 0))
         self.latency = Histogram.empty(LATENCY_BOUNDS)
         self.committed_at = 0.0

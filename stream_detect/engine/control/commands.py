@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from stream_detect.config.commands import Feedback, Mute, Withdraw, essentials
+from stream_detect.config.commands import Feedback, Mute, Withdraw, essentials, standing
 from stream_detect.config.units import DAY
 from stream_detect.engine.output import Alert
 from stream_detect.state import Table
@@ -25,10 +25,8 @@ class Commands:
         kept = [
             each
             for each in self.in_force()
-            if each.id != command.id and not (isinstance(each, Mute) and each.until < now - DAY)
+            if not (isinstance(each, Mute) and each.until < now - DAY)
         ]
         if isinstance(command, Feedback):
             command = msgspec.structs.replace(command, alerts=essentials(command.alerts + ended))
-        self._stored[0] = msgspec.to_builtins(
-            kept + [command] * (not isinstance(command, Withdraw))
-        )
+        self._stored[0] = msgspec.to_builtins(standing([*kept, command]))

@@ -1,7 +1,10 @@
 """What people have told one monitor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from stream_detect.arrays import Bools, Ints
 from stream_detect.config.commands import Feedback, Mute
 from stream_detect.config.monitor import Monitor
 from stream_detect.engine.control.feedback import Lessons
@@ -24,6 +27,10 @@ class Oversight:
         self.mutes.take(each for each in commands if isinstance(each, Mute))
         self.lessons.take(each for each in commands if isinstance(each, Feedback))
         self._is_idle = not (commands or self._monitor.planned_mutes)
+
+    def matching(self, match: Mapping[str, str], slots: Ints) -> Bools:
+        """Which of these keys a mute with this `match` would pick now."""
+        return self._selector.matching(match, self._selector.of_keys(slots, np.zeros_like(slots)))
 
     def silence_excused_until(self, slot: int | None, position: int, heard: int, time: int) -> int:
         """This time if the key's silence may be told of then, and otherwise when to ask again."""

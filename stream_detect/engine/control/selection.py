@@ -29,7 +29,7 @@ class Selector:
         self._monitor, self._keys, self._labels = monitor, keys, labels
 
     def of_points(self, points: Points) -> Subjects:
-        subjects = self._of(points.slots, points.positions)
+        subjects = self.of_keys(points.slots, points.positions)
         for column, field in enumerate(self._monitor.label_fields.values() if points.batch else ()):
             assert points.batch
             own = points.batch.texts[field].hashes
@@ -41,9 +41,10 @@ class Selector:
         if slot is None:
             width = len(self._monitor.label_fields)
             return Subjects(np.zeros(1, np.uint64), np.zeros((1, width), np.uint64))
-        return self._of(np.array([slot]), np.array([position]))
+        return self.of_keys(np.array([slot]), np.array([position]))
 
-    def _of(self, slots: Ints, positions: Ints) -> Subjects:
+    def of_keys(self, slots: Ints, positions: Ints) -> Subjects:
+        """With the labels that they had just before these positions in the batch."""
         labels = np.empty((len(slots), 0), np.uint64)
         if self._labels:
             labels = self._labels.membership(slots, positions).hashes
@@ -63,7 +64,7 @@ class Selector:
 
     def key_hashes(self, names: Iterable[str]) -> Hashes:
         fields = len(self._monitor.key_fields)
-        return np.array([_key_hash(name, fields) for name in names], np.uint64)
+        return np.array([key_hash(name, fields) for name in names], np.uint64)
 
 
 @lru_cache(maxsize=4096)
@@ -72,7 +73,8 @@ def text_hash(text: str) -> np.uint64:
 
 
 @lru_cache(maxsize=4096)
-def _key_hash(name: str, fields: int) -> int:
+def key_hash(name: str, fields: int) -> int:
+    """Of a key that has so many fields, by its name in alerts."""
     parts = name.rsplit(SEPARATOR, max(fields - 1, 0))
     hashes = texts_of([None if part == MISSING else part for part in parts]).hashes
     return max(int(reduce(combined, hashes[:, None])[0]), 1) if fields else 1

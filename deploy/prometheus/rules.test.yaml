@@ -141,3 +141,67 @@ tests:
             exp_annotations: {summary: waiting delivers no alerts. Its /readyz says why.}
           - exp_labels: {severity: critical, job: pods, instance: dead}
             exp_annotations: {summary: dead delivers no alerts. Its /readyz says why.}
+
+  - name: passing over
+    interval: 1m
+    input_series:
+      - {series: 'stream_detect_forward_alerts_total{instance="behind", outcome="old"}', values: 0x5 1x5}
+      - {series: 'stream_detect_forward_alerts_total{instance="well", outcome="old"}', values: 70x10}
+      - {series: 'stream_detect_forward_alerts_total{instance="well", outcome="delivered"}', values: 0+1x10}
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: StreamDetectPassingOver
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: behind, outcome: old}
+            exp_annotations: {summary: "behind has passed over pages as old, so nobody got them."}
+
+  - name: blind, and missing values
+    interval: 5m
+    input_series:
+      - {series: 'stream_detect_scored_total{name="n", monitor="stopped"}', values: 0+50x300 15000x10}
+      - {series: 'stream_detect_scored_total{name="n", monitor="well"}', values: 0+50x310}
+      - {series: 'stream_detect_scored_total{name="n", monitor="nightly"}', values: 0x100 0+50x20 1000x190}
+      - {series: 'stream_detect_events_total{name="n", monitor="renamed"}', values: 0+50x310}
+      - {series: 'stream_detect_missing_values_total{name="n", monitor="renamed"}', values: 0x300 50+50x9}
+      - {series: 'stream_detect_events_total{name="n", monitor="sparse"}', values: 0+50x310}
+      - {series: 'stream_detect_missing_values_total{name="n", monitor="sparse"}', values: 0+100x310}
+    alert_rule_test:
+      - eval_time: 25h45m
+        alertname: StreamDetectBlind
+        exp_alerts:
+          - exp_labels: {severity: critical, name: n, monitor: stopped}
+            exp_annotations:
+              summary: stopped has scored nothing for half an hour, at a time when it usually does.
+      - eval_time: 25h45m
+        alertname: StreamDetectMissingValues
+        exp_alerts:
+          - exp_labels: {severity: warning, name: n, monitor: renamed}
+            exp_annotations: {summary: Most events of renamed lack a feature that they used to have.}
+
+  - name: late
+    interval: 1m
+    input_series:
+      - {series: 'stream_detect_events_total{name="n", monitor="uploads"}', values: 0+100x50}
+      - {series: 'stream_detect_late_events_total{name="n", monitor="uploads"}', values: 0+40x50}
+      - {series: 'stream_detect_events_total{name="n", monitor="well"}', values: 0+100x50}
+      - {series: 'stream_detect_late_events_total{name="n", monitor="well"}', values: 0+1x50}
+    alert_rule_test:
+      - eval_time: 45m
+        alertname: StreamDetectLate
+        exp_alerts:
+          - exp_labels: {severity: warning, name: n, monitor: uploads}
+            exp_annotations:
+              summary: "40% of the events of uploads come late. Windows leave them out; raise `lateness`."
+
+  - name: lost records
+    interval: 1m
+    input_series:
+      - {series: 'stream_detect_lost_records_total{name="restarted"}', values: _x70 500x20}
+      - {series: 'stream_detect_lost_records_total{name="long-ago"}', values: 500x90}
+      - {series: 'stream_detect_lost_records_total{name="well"}', values: _x70 0x20}
+    alert_rule_test:
+      - eval_time: 80m
+        alertname: StreamDetectLostRecords
+        exp_alerts:
+          - exp_labels: {severity: warning, name: restarted}
+            exp_annotations: {summary: Retention deleted records before restarted had read them.}

@@ -47,6 +47,52 @@ groups:
             {{ $labels.name }} rejects {{ $value | humanizePercentage }} of its records.
             The dead-letter topic says why.
 
+      # The topic has stopped, or a producer's change has left the monitor nothing to score.
+      # Last week's same half hour keeps a quiet weekend from counting.
+      - alert: StreamDetectBlind
+        expr: |
+          sum by (name, monitor) (increase(stream_detect_scored_total[30m])) == 0
+          and (
+            sum by (name, monitor) (increase(stream_detect_scored_total[30m] offset 1w))
+            or sum by (name, monitor) (increase(stream_detect_scored_total[30m] offset 1d))
+          ) >= 20
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }} has scored nothing for half an hour, at a time when it usually does."
+
+      # A renamed field adds one missing value to each event.
+      - alert: StreamDetectMissingValues
+        expr: |
+          sum by (name, monitor) (rate(stream_detect_missing_values_total[15m]))
+            / sum by (name, monitor) (rate(stream_detect_events_total[15m]))
+          - sum by (name, monitor) (rate(stream_detect_missing_values_total[1d] offset 1h))
+            / sum by (name, monitor) (rate(stream_detect_events_total[1d] offset 1h)) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Most events of {{ $labels.monitor }} lack a feature that they used to have."
+
+      - alert: StreamDetectLate
+        expr: |
+          sum by (name, monitor) (rate(stream_detect_late_events_total[15m]))
+            / sum by (name, monitor) (rate(stream_detect_events_total[15m])) > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the events of {{ $labels.monitor }} come late.
+            Windows leave them out; raise `lateness`.
+
+      # A worker finds this out as it starts, before the first scrape, so `increase` would miss it.
+      - alert: StreamDetectLostRecords
+        expr: |
+          stream_detect_lost_records_total > 0
+          unless stream_detect_lost_records_total == stream_detect_lost_records_total offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Retention deleted records before {{ $labels.name }} had read them."
+
       - alert: StreamDetectEvicting
         expr: sum by (name, monitor) (rate(stream_detect_evicted_keys_total[5m])) > 0
         for: 15m
@@ -77,3 +123,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} delivers no alerts. Its /readyz says why."
+
+      - alert: StreamDetectPassingOver
+        expr: increase(stream_detect_forward_alerts_total{outcome=~"old|refused"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has passed over pages as {{ $labels.outcome }}, so nobody got them."

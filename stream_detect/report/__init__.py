@@ -6,7 +6,7 @@ from pathlib import Path
 from stream_detect.config import Config
 from stream_detect.engine.output import Alert, Output
 from stream_detect.errors import UserError
-from stream_detect.report.page import page
+from stream_detect.report.rendering import render
 from stream_detect.report.summary import Summary
 from stream_detect.report.timeline import Timeline
 
@@ -32,12 +32,13 @@ class Report:
         self._timeline.add_pages(pages)
 
     def write(
-        self, path: str | Path, rows: int, rejects: Mapping[str, int], labels: Mapping[str, float]
+        self, path: str | Path, rows: int, rejects: Mapping[str, int], measures: Mapping[str, float]
     ) -> None:
-        """Write the page. `labels` are the measures against known labels, by their display name."""
-        html = page(
-            self._source, self._timeline, list(self._summaries.values()), rows, rejects, labels
-        )
+        """Write the page. `measures` are those against known labels, by their display name."""
+        for summary in self._summaries.values():
+            summary.finish()
+        counts = {"rows": rows, "rejects": rejects, "measures": measures}
+        html = render(source=self._source, timeline=self._timeline, **counts)
         try:
             Path(path).write_text(html, encoding="utf-8")
         except OSError as error:

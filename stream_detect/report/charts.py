@@ -1,15 +1,20 @@
-"""Charts as inline SVG. Colours and fonts are the style sheet's business."""
+"""Where a chart's lines go. The templates make SVG of that, and the style sheet colours it.
+
+A drawing is twice the size at which it is shown, so whole numbers are precise enough.
+"""
 
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints
 from stream_detect.config.units import DAY, HOUR, MINUTE, SECOND
 from stream_detect.report import formats, traces
-from stream_detect.report.axis import Axis
+from stream_detect.report.summary import Summary
+from stream_detect.report.timeline import Timeline
 
 TIME_STEPS = [
     *(count * SECOND for count in (1, 2, 5, 10, 15, 30)),
@@ -17,10 +22,6 @@ TIME_STEPS = [
     *(count * HOUR for count in (1, 2, 3, 6, 12)),
     *(count * DAY for count in (1, 2, 7, 14, 28, 91, 364)),
 ]
-LEGEND = (
-    '<p class="legend"><i class="value"></i>value <i class="band"></i>normal band '
-    '<i class="flagged"></i>flagged <i class="incident"></i>incident</p>'
-)
 Ticks = list[tuple[float, str]]
 
 
@@ -64,11 +65,30 @@ class Scale:
         return [count * step for count in counts]
 
 
-def series(name: str, axis: Axis, timed: bool, planes: Floats, incidents: Bools) -> str:
-    """One feature of one key: its range in each bucket, over its normal band.
+class Chart(NamedTuple):
+    x: Scale
+    y: Scale
+    across: Ticks
+    up: Ticks
+    paths: list[tuple[str, str]]  # each one's class and outline
+    incidents: list[tuple[int, int]]  # each one's left edge and width
 
-    The drawing is twice the size at which it is shown, so whole numbers are precise enough.
-    """
+
+def track(timeline: Timeline) -> tuple[Scale, Ticks]:
+    """The timeline of pages, in hundredths of a per cent."""
+    entries = timeline.entries()
+    axes = [summary.axis for summary in timeline.summaries.values() if summary.axis]
+    start = min([entries[0].start, *(axis.start for axis in axes)])
+    end = max([entries[-1].start, start + 1, *(axis.end for axis in axes)])
+    scale = Scale(start, end, 0, 10_000)
+    return scale, scale.time_ticks(5) if entries[0].firing["time"] else scale.ticks(5)
+
+
+def series(summary: Summary, key: str, feature: str) -> Chart:
+    """One feature of one key: its range in each bucket, over its normal band."""
+    axis, trace = summary.axis, summary.traces.by_key[key]
+    assert axis is not None
+    planes = summary.traces.planes[trace, :, :, summary.monitor.feature_names.index(feature)]
     least, greatest = -planes[:, traces.LEAST], planes[:, traces.GREATEST]
     low, high = -planes[:, traces.BAND_LOW], planes[:, traces.BAND_HIGH]
     if not (least < 0).any():
@@ -80,50 +100,40 @@ def series(name: str, axis: Axis, timed: bool, planes: Floats, incidents: Bools)
     x = Scale(axis.start, max(axis.end, axis.start + 1), 130, 1970)
     width = 1 << axis.shift
     edges, middles = axis.starts(), x(axis.starts() + (width - 1) / 2)
-    parts = [_grid(x, y, x.time_ticks(9) if timed else x.ticks(8), y.ticks(4))]
-    for run in _runs(incidents, gap=1):
+    incidents = []
+    for run in _runs(summary.traces.incidents[trace] == 1, gap=1):
         left, right = int(x(edges[run[0]])), int(x(edges[run[-1]] + width))
-        size = f'width="{max(right - left, 8)}" height="{y.first - y.last}"'
-        parts.append(f'<rect class="incident" x="{left}" y="{y.last}" {size}/>')
-    parts.append(_ribbon("band", middles, y, low, high, banded))
-    parts.append(_ribbon("value", middles, y, least, greatest, np.isfinite(least)))
+        incidents.append((left, max(right - left, 8)))
+    paths = [
+        ("band", _ribbon(middles, y, low, high, banded)),
+        ("value", _ribbon(middles, y, least, greatest, np.isfinite(least))),
+    ]
     for flagged in (-planes[:, traces.LEAST_FLAGGED], planes[:, traces.GREATEST_FLAGGED]):
         marked = np.isfinite(flagged)
-        parts.append(_dots("flagged", middles[marked], y(flagged[marked])))
-    parts.append(f'<text class="name" x="130" y="24">{formats.text(name, 80)}</text>')
-    return _svg(2000, 276, f"{name} with its normal band and incidents", parts)
+        paths.append(("flagged", _dots(middles[marked], y(flagged[marked]))))
+    across = x.time_ticks(9) if summary.timed else x.ticks(8)
+    return Chart(x, y, across, y.ticks(4), paths, incidents)
 
 
-def scatter(names: tuple[str, str], ordinary: Floats, outliers: Floats) -> str:
-    ordinary, outliers = (each[np.isfinite(each).all(axis=1)] for each in (ordinary, outliers))
-    points = np.concatenate([ordinary, outliers])
-    x, y = Scale.around(points[:, 0], 130, 950), Scale.around(points[:, 1], 560, 50)
-    parts = [
-        _grid(x, y, x.ticks(6), y.ticks(6)),
-        _dots("ordinary", x(ordinary[:, 0]), y(ordinary[:, 1])),
-        _dots("flagged", x(outliers[:, 0]), y(outliers[:, 1])),
-        f'<text class="name" x="130" y="28">↑ {formats.text(names[1], 60)}</text>',
-        f'<text class="name end" x="950" y="634">{formats.text(names[0], 60)} →</text>',
+def scatter(summary: Summary) -> tuple[str, str, Chart]:
+    """The two features most often at fault, or a lone one and the score, with their names."""
+    names, samples = summary.monitor.feature_names, (summary.ordinary, summary.outliers)
+    pair = sorted(range(len(names)), key=lambda each: -summary.blamed[names[each]])
+    pair = [*pair, len(names)][:2]
+    points = []
+    for sample in samples:
+        # Keys differ in level and spread, so their raw values would not share one picture.
+        features = sample.deviations if summary.has_many_keys else sample.values
+        own = np.column_stack([features, sample.scores])[:, pair]
+        points.append(own[np.isfinite(own).all(axis=1)])
+    every = np.concatenate(points)
+    x, y = Scale.around(every[:, 0], 130, 950), Scale.around(every[:, 1], 560, 50)
+    paths = [
+        (kind, _dots(x(own[:, 0]), y(own[:, 1])))
+        for kind, own in zip(("ordinary", "flagged"), points, strict=True)
     ]
-    return _svg(980, 650, f"{names[1]} against {names[0]}, with outliers marked", parts)
-
-
-def _svg(width: int, height: int, label: str, parts: list[str]) -> str:
-    attributes = f'viewBox="0 0 {width} {height}" role="img" aria-label="{formats.text(label)}"'
-    return f"<svg {attributes}>{''.join(parts)}</svg>"
-
-
-def _grid(x: Scale, y: Scale, across: Ticks, up: Ticks) -> str:
-    lines = [f"M{x(at)} {y.first}v8" for at, _ in across]
-    lines += [f"M{x.first} {y(at)}H{x.last}" for at, _ in up]
-    lines.append(f"M{x.first} {y.first}H{x.last}")
-    labels = [f'<text class="middle" x="{x(at)}" y="{y.first + 32}">{s}</text>' for at, s in across]
-    for at, label in up:
-        squeeze = ' textLength="116" lengthAdjust="spacingAndGlyphs"' if len(label) > 9 else ""
-        labels.append(
-            f'<text class="end" x="{x.first - 10}" y="{y(at) + 7}"{squeeze}>{label}</text>'
-        )
-    return f'<path class="grid" d="{"".join(lines)}"/>{"".join(labels)}'
+    across, up = ([*names, "score"][each] for each in pair)
+    return across, up, Chart(x, y, x.ticks(6), y.ticks(6), paths, [])
 
 
 def _runs(present: Bools, gap: int | None = None) -> list[Ints]:
@@ -135,7 +145,7 @@ def _runs(present: Bools, gap: int | None = None) -> list[Ints]:
     return np.split(buckets, np.flatnonzero(steps > (gap or 4 * np.median(steps))) + 1)
 
 
-def _ribbon(kind: str, xs: Ints, y: Scale, low: Floats, high: Floats, present: Bools) -> str:
+def _ribbon(xs: Ints, y: Scale, low: Floats, high: Floats, present: Bools) -> str:
     """The area between two lines. Where they are the same line, its stroke still shows."""
     shapes = []
     for run in _runs(present):
@@ -143,10 +153,10 @@ def _ribbon(kind: str, xs: Ints, y: Scale, low: Floats, high: Floats, present: B
         points = np.column_stack([xs[np.r_[run, back]], y(np.r_[high[run], low[back]])]).tolist()
         moves = " ".join(f"{b[0] - a[0]} {b[1] - a[1]}" for a, b in pairwise(points))
         shapes.append(f"M{points[0][0]} {points[0][1]}l{moves.replace(' -', '-')}z")
-    return f'<path class="{kind}" d="{"".join(shapes)}"/>'
+    return "".join(shapes)
 
 
-def _dots(kind: str, xs: Ints, ys: Ints) -> str:
+def _dots(xs: Ints, ys: Ints) -> str:
     """Each dot is a line of no length with round caps."""
     dots = sorted(set(zip(xs.tolist(), ys.tolist(), strict=True)))
-    return f'<path class="{kind}" d="{"".join(f"M{x} {y}h0" for x, y in dots)}"/>' if dots else ""
+    return "".join(f"M{x} {y}h0" for x, y in dots)

@@ -1,8 +1,9 @@
 """Numbers, times and users' text, as they appear on the page."""
 
-import html
 import math
 from datetime import UTC, datetime, timedelta
+
+import numpy as np
 
 from stream_detect.wording import printable
 
@@ -11,13 +12,9 @@ LONGEST_TEXT = 300
 
 
 def text(value: object, limit: int = LONGEST_TEXT) -> str:
-    """Users' text stays text, and cannot swell the page."""
+    """Users' text, cut so that it cannot swell the page. The templates escape it."""
     whole = str(value)
-    return html.escape(printable(whole[:limit] + "…" * (len(whole) > limit)))
-
-
-def key_name(key: str, keyed: bool) -> str:
-    return text(key, 80) or f"<em>{'empty' if keyed else 'all events'}</em>"
+    return printable(whole[:limit] + "…" * (len(whole) > limit))
 
 
 def number(value: float, resolution: float | None = None) -> str:
@@ -32,11 +29,13 @@ def number(value: float, resolution: float | None = None) -> str:
     return written.rstrip("0").rstrip(".") if "." in written else written
 
 
-def alpha(value: float) -> str:
-    return f"1 in {number(1 / value)}"
+def chance(alpha: float) -> str:
+    if alpha >= 0.01:
+        return f"{alpha:g}"
+    return np.format_float_scientific(alpha, 2, trim="-", exp_digits=1)
 
 
-def moment(position: int, timed: bool, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+def moment(position: int, timed: bool = True, form: str = "%Y-%m-%d %H:%M:%S") -> str:
     if not timed:
         return f"row {position:,}"
     return (EPOCH + timedelta(microseconds=position)).strftime(form)

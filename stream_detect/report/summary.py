@@ -1,6 +1,7 @@
 """All that the report keeps about one monitor."""
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,15 +10,17 @@ from datetime import datetime
 import numpy as np
 
 from stream_detect.config.monitor import Monitor
+from stream_detect.config.units import DAY
 from stream_detect.engine.alerting.alerts import is_repeated
 from stream_detect.engine.output import Alert, Scored
 from stream_detect.events.batch import NO_TIME
 from stream_detect.report.alphas import Alphas
 from stream_detect.report.axis import Axis, plausible_range
 from stream_detect.report.sample import Sample
-from stream_detect.report.traces import Traces
+from stream_detect.report.traces import GREATEST_FLAGGED, Traces
 
 TOP_INCIDENTS = 15
+FEATURES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,14 @@ class Incident:
 
     @property
     def peak(self) -> float:
-        """A silence has no score, and so ranks below every outlier."""
+        """A limit ranks above every outlier, and a silence, which has no score, below."""
+        if self.firing["kind"] == "limit":
+            return math.inf
         alerts = self.firing, self.resolved, self.worst_repeat
         return float(max(each.get("score") or 0 for each in alerts if each))
 
     def repeated(self, alert: Alert) -> "Incident":
-        worst = max(self.worst_repeat or alert, alert, key=lambda each: each["score"])
+        worst = max(self.worst_repeat or alert, alert, key=lambda each: each["score"] or 0)
         return replace(self, worst_repeat=worst, repeats=self.repeats + 1)
 
 
@@ -59,7 +64,7 @@ class Summary:
         self.outliers = Sample(300, features)
         self._random = np.random.default_rng(0)
         self._open: dict[str, Incident] = {}
-        self._top: list[Incident] = []
+        self.top: list[Incident] = []
 
     def add(self, parts: list[Scored], alerts: list[Alert], counts: Mapping[str, int]) -> None:
         self.counts.update(counts)
@@ -69,14 +74,33 @@ class Summary:
                 self._add_scores(scored, alerting)
         for alert in alerts:
             self._add_alert(alert)
-        self._top = heapq.nlargest(TOP_INCIDENTS, self._top, key=lambda each: each.peak)
+        self.top = heapq.nlargest(TOP_INCIDENTS, self.top, key=lambda each: each.peak)
 
-    def finish(self) -> list[Incident]:
-        """Shade the incidents that were still open at the end, and return the top ones."""
+    def finish(self) -> None:
+        """Shade and rank the incidents that are still open at the end."""
         for incident in self._open.values():
             self._shade(incident.firing, None)
-        everything = [*self._top, *self._open.values()]
-        return heapq.nlargest(TOP_INCIDENTS, everything, key=lambda each: each.peak)
+        everything, self._open = [*self.top, *self._open.values()], {}
+        self.top = heapq.nlargest(TOP_INCIDENTS, everything, key=lambda each: each.peak)
+
+    @property
+    def days(self) -> float:
+        """Zero if the rows have no times."""
+        return (self.axis.end - self.axis.start) / DAY if self.axis and self.timed else 0
+
+    @property
+    def has_many_keys(self) -> bool:
+        return len(self.traces.by_key) > 1
+
+    def most_flagged(self, key: str) -> list[str]:
+        """The key's features that get a chart, in the monitor's order."""
+        flagged = self.traces.planes[self.traces.by_key[key], :, GREATEST_FLAGGED]
+        columns = np.argsort(-np.isfinite(flagged).sum(axis=0), kind="stable")[:FEATURES_SHOWN]
+        return [self.monitor.feature_names[each] for each in sorted(columns)]
+
+    def feature_at_fault(self, alert: Alert) -> str:
+        names = self.monitor.feature_names
+        return next((each["name"] for each in alert["fields"] if each["name"] in names), names[0])
 
     def _add_scores(self, scored: Scored, alerting: set[str]) -> None:
         self.timed = bool(scored.times[0] != NO_TIME)
@@ -96,13 +120,14 @@ class Summary:
         if alert["status"] == "resolved":
             if incident := self._open.pop(alert["incident"], None):
                 self._shade(incident.firing, alert)
-                self._top.append(replace(incident, resolved=alert))
+                self.top.append(replace(incident, resolved=alert))
             return
         self.fired[alert["kind"]] += 1
-        self.blamed.update(field["name"] for field in alert.get("fields", [])[:1])
+        if alert["kind"] == "outlier":
+            self.blamed.update(field["name"] for field in alert["fields"][:1])
         if self.monitor.emit == "events" and alert["kind"] == "outlier":
             self._shade(alert, alert)
-            self._top.append(Incident(alert))
+            self.top.append(Incident(alert))
         elif is_repeated(alert):
             self._open[alert["incident"]] = self._open[alert["incident"]].repeated(alert)
         else:

@@ -1,10 +1,12 @@
 """The pages that the report lists, in bounded memory."""
 
 import heapq
+import math
 from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from stream_detect.engine.alerting.alerts import is_repeated
 from stream_detect.engine.output import Alert
 from stream_detect.pages import members_of
 from stream_detect.report.summary import Summary, position
@@ -35,15 +37,16 @@ class Entry:
 
     @property
     def weight(self) -> tuple[int, float]:
-        """A silence has no score, but is no matter of chance."""
-        score = self.latest["score"]
-        return self.size, float("inf") if score is None else max(score, self.firing["score"])
+        """A silence or a limit has no score, but is no matter of chance."""
+        scores = self.firing["score"], self.latest["score"]
+        return self.size, math.inf if None in scores else max(scores)
 
 
 class Timeline:
     def __init__(self, summaries: Mapping[str, Summary]) -> None:
         self.summaries = summaries
         self.kinds: Counter[str] = Counter()
+        self.repeats = 0  # pages that told more of an open incident
         self._entries: dict[str, Entry] = {}
         self._recent: deque[Alert] = deque(maxlen=ALERTS_RECALLED)
 
@@ -58,6 +61,7 @@ class Timeline:
             elif page["status"] == "firing":
                 self._entries[page["incident"]] = Entry(page, page, self._choose(page))
             self.kinds[page["kind"]] += page["status"] == "firing"
+            self.repeats += is_repeated(page)
         if pages:
             # One that is still open may yet grow, so more are kept than are shown.
             heaviest = self._heaviest(5 * MOST_PAGES)
@@ -83,8 +87,7 @@ class Timeline:
             return [page]
         found = filter(self.has_chart, members_of(page, self._recent))
         members = {(alert["monitor"], alert["key"]): alert for alert in found}
-        return sorted(members.values(), key=self._joined_late)[:MEMBERS_DRAWN]
+        return sorted(members.values(), key=self._began_late)[:MEMBERS_DRAWN]
 
-    def _joined_late(self, alert: Alert) -> bool:
-        traces = self.summaries[alert["monitor"]].traces
-        return bool(traces.joined_late[traces.by_key[alert["key"]]])
+    def _began_late(self, alert: Alert) -> bool:
+        return self.summaries[alert["monitor"]].traces.began_late(alert["key"])

@@ -54,7 +54,7 @@ class Traces:
         self.incidents = np.full((self._room, BUCKETS), np.nan)
         self.peaks = np.zeros(self._room)
         self.by_key: dict[str, int] = {}
-        self.joined_late = np.zeros(self._room, np.bool_)
+        self._began_late = np.zeros(self._room, np.bool_)
         self._slots = [0] * self._room
         self._batch, self._alerted_in = 0, np.full(self._room, -2)
         self._wanted: set[str] = set()
@@ -62,6 +62,14 @@ class Traces:
     def keep(self, keys: list[str]) -> None:
         """The first of these keep their places, since pages lead to them."""
         self._wanted = set(keys[: self._room * 2 // 3])
+
+    def highest(self) -> dict[str, float]:
+        """The peak scores of the keys that are shown, the highest first."""
+        keys = sorted(self.by_key, key=lambda key: -self.peaks[self.by_key[key]])
+        return {key: float(self.peaks[self.by_key[key]]) for key in keys[:HIGHEST_KEPT]}
+
+    def began_late(self, key: str) -> bool:
+        return bool(self._began_late[self.by_key[key]])
 
     def rebin(self, old: Axis, new: Axis) -> None:
         if (old.shift, old.start >> old.shift) == (new.shift, new.start >> new.shift):
@@ -120,7 +128,7 @@ class Traces:
             trace = self.by_key[key] = self.by_key.pop(weakest)
             self.planes[trace] = self.incidents[trace] = np.nan
             self.peaks[trace] = score
-            self.joined_late[trace] = True
+            self._began_late[trace] = True
         if scored.flagged[row]:
             self._alerted_in[self.by_key[key]] = self._batch
         self._slots[self.by_key[key]] = int(scored.slots[row])

@@ -125,6 +125,14 @@ def test_under_auto_it_shows_what_the_scan_gave_and_an_incident_that_fired_again
     assert first["summary"] in told
 
 
+def test_a_limit_that_was_warned_of_and_then_passed_comes_first(visit, tmp_path):
+    frame = pages.fleet(hosts=["a"], minutes=900).with_columns(disk=pl.int_range(pl.len()) / 9)
+    write_report(tmp_path / "r.html", frame, features={"disk": {"above": 95, "within": "2h"}})
+    _, _, peak, told = visit(tmp_path / "r.html").locator(".incidents td").all_inner_texts()[:4]
+    assert peak == "limit"
+    assert re.search("reaches 95 .*fired again .* above 95", told, re.DOTALL)
+
+
 def test_users_text_stays_text(visit, tmp_path):
     markup = '"></text></svg></summary><b id="injected">&amp;</b>'
     frame = pages.fleet(hosts=(markup, "x" * 900)).rename({"cpu": "<i id=injected>"})

@@ -27,10 +27,15 @@ class Case(msgspec.Struct, array_like=True):
     held: list[Alert]  # while it waits for company
     due: int
     grouped: bool = False
+    foretells: bool = False  # it was told of as a drift, so more of the same is no surprise
 
     @property
     def order(self) -> tuple[int, str, str, str, Symptom]:
         return self.time, self.monitor, self.key, self.incident, self.symptom
+
+    @property
+    def subject(self) -> tuple[str, str, Symptom]:
+        return self.monitor, self.key, self.symptom
 
     def is_ripe(self, now: int) -> bool:
         """One that is nearly due is decided with those that are, so that looks are few."""

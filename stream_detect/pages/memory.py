@@ -17,7 +17,9 @@ class Incident(msgspec.Struct, array_like=True):
     page: Alert | None = None  # its own
     paged: list[Symptom] = []  # what that is for
     groups: list[str] = []
-    ended: Alert | None = None  # held until none of its cases waits
+    ended: Alert | None = None  # held until none of its cases waits, and its sequels have ended
+    sequels: list[str] = []  # the key's later incidents that its page stands for
+    sequel_of: list[str] = []
 
 
 class Group(msgspec.Struct):

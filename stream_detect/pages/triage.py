@@ -17,14 +17,27 @@ from stream_detect.pages.churn import Churn
 from stream_detect.pages.fleet import Fleet
 from stream_detect.pages.grouping import Grouping
 from stream_detect.pages.memory import Incident, Memory
-from stream_detect.pages.symptoms import FAR_WORSE, SILENT, WORSE, is_worse, signs_of, symptoms_of
+from stream_detect.pages.symptoms import (
+    FAR_WORSE,
+    SILENT,
+    WORSE,
+    Symptom,
+    is_worse,
+    signs_of,
+    symptoms_of,
+)
 
 
 def _is_news(field: Field, case: Case) -> bool:
     """Whether a further alert tells more than the page that a lone incident has already."""
+    times = FAR_WORSE if case.foretells else WORSE
     return not case.grouped and (
-        case.symptom.change == "rare" or is_worse(field, case.field, WORSE)
+        case.symptom.change == "rare" or is_worse(field, case.field, times)
     )
+
+
+def _foretells(alert: Alert) -> bool:
+    return alert.get("cause") in ("trend", "peers")
 
 
 class Triage:
@@ -118,8 +131,10 @@ class Triage:
                 waiting.held.append(alert)
             elif any(_is_news(symptoms[case.symptom], case) for case in cases):
                 self._send(alert)
+                incident.page = incident.page or alert
                 for case in cases:
                     case.field = symptoms[case.symptom]
+                    case.foretells |= _foretells(alert)
         for symptom, field in symptoms.items():
             if symptom in known:
                 continue
@@ -129,6 +144,7 @@ class Triage:
                 resolves=alert["incident"] != alert["id"],
                 held=[alert],
                 due=now + self.memory.fleets[monitor.name].wait - 1,
+                foretells=_foretells(alert),
             )
             incident.cases.append(case)
             if symptom not in worse and (groups := self.memory.groups_of(case)):
@@ -150,9 +166,10 @@ class Triage:
             if case.symptom == SILENT and case.is_ripe(now):
                 self._grouping.absorb(case)
         self._send(*self._grouping.form(now))
+        told = self._open_alone()
         for case in waiting:
             if case.held and case.is_ripe(now):
-                self._page_alone(case)
+                self._page_alone(case, told.get(case.subject))
         for case in waiting:
             self._end_if_decided(case.incident, now)
         self.memory.due = min((case.due for case in waiting if case.held), default=None)
@@ -161,12 +178,27 @@ class Triage:
             if incident.cases and not any(kept):
                 del self.memory.incidents[name]
 
-    def _page_alone(self, case: Case) -> None:
-        incident = self.memory.incidents[case.incident]
+    def _open_alone(self) -> dict[tuple[str, str, Symptom], Case]:
+        """The rises and falls that have an open page of their own."""
+        return {
+            case.subject: case
+            for incident in self.memory.incidents.values()
+            for case in incident.cases
+            if case.symptom in incident.paged and case.symptom.change in ("up", "down")
+            if case.resolves and not (case.held or case.grouped)
+        }
+
+    def _page_alone(self, case: Case, told: Case | None) -> None:
+        """`told` is of another incident, whose page is open for the same symptom of this key."""
+        incident, held, case.held = self.memory.incidents[case.incident], case.held, []
+        if told and case.resolves and not incident.sequels and not _is_news(case.field, told):
+            self.memory.incidents[told.incident].sequels.append(case.incident)
+            incident.sequel_of.append(told.incident)
+            case.field, case.foretells = told.field, told.foretells
+            return
         incident.paged.append(case.symptom)
-        incident.page = incident.page or case.held[0]
-        self._send(*case.held)
-        case.held = []
+        incident.page = incident.page or held[0]
+        self._send(*held)
 
     def _drop_replaced(self, now: int) -> None:
         silent = [case for case in self.memory.cases() if case.held and case.symptom == SILENT]
@@ -179,9 +211,14 @@ class Triage:
         incident = self.memory.incidents.get(name)
         if incident is None or incident.ended is None or any(c.held for c in incident.cases):
             return
+        if incident.sequels and incident.ended["reason"] != "dismissed":
+            return
         del self.memory.incidents[name]
         if incident.page:
             self._send(incident.ended)
         for group in filter(None, map(self.memory.groups.get, incident.groups)):
             group.leave(name, incident.ended["reason"])
             self._send(*self._grouping.close_if_over(group, now))
+        for former in filter(self.memory.incidents.__contains__, incident.sequel_of):
+            self.memory.incidents[former].sequels.remove(name)
+            self._end_if_decided(former, now)

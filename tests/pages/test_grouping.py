@@ -41,6 +41,32 @@ def test_a_further_alert_that_tells_nothing_new_is_no_page():
     assert pages_of(script) == [first, other]
 
 
+@pytest.mark.parametrize(("value", "is_news"), [(450.0, False), (800.0, True)])
+def test_a_trend_pages_again_only_when_far_worse(value, is_news):
+    script = Script()
+    first = script.fire(0, "host-1", cause="trend")
+    further = script.again(7200, first, value=value)
+    assert pages_of(script) == [first] + [further] * is_news
+
+
+def test_a_keys_open_page_stands_for_its_next_incident_and_outlasts_it():
+    script = Script()
+    drift = script.fire(0, "host-1", cause="peers")
+    sequel = script.fire(7200, "host-1", value=300.0)
+    ended = script.resolve(8000, drift)
+    assert pages_of(script) == [drift]
+    script.resolve(9000, sequel)
+    assert pages_of(script) == [drift, ended]
+
+
+@pytest.mark.parametrize("changes", [{"value": 900.0}, {"value": 10.0}, {"feature": "cpu"}])
+def test_a_keys_open_page_hides_no_other_fault(changes):
+    script = Script()
+    drift = script.fire(0, "host-1", cause="peers")
+    other = script.fire(7200, "host-1", **changes)
+    assert pages_of(script, until=7300) == [drift, other]
+
+
 def test_an_incident_that_ends_while_it_waits_is_not_lost():
     script = Script()
     first = script.fire(0, "host-1")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_detect.engine.control.selection import text_hash
-from stream_detect.engine.fleet.comparison import compare
+from stream_detect.engine.fleet.comparison import Means, compare
 from tests.engine.fleets import DAY, HOUR, events, grid, only
 from tests.engine.streams import engine_of, feed, second_of
 
@@ -37,6 +37,41 @@ def test_a_drift_too_slow_for_the_hosts_own_model_alerts_once():
     assert [(each["key"], each["cause"]) for each in watch(seconds, x=x).firing] == [
         ("h3", "peers")
     ]
+
+
+def test_a_drift_shows_in_a_small_group_whose_hosts_differ():
+    seconds, noise = grid(9, HOSTS)
+    sizes = np.tile([0.86, 0.9, 0.95, 1.05, 0.93, 1.07, 1.1, 1.14], 2)
+    drift = only(3, HOSTS) * np.clip(seconds / DAY - 4, 0, None) / 10
+    firing = watch(seconds, x=load(seconds, noise) * sizes * (1 + drift)).firing
+    assert [each["key"] for each in firing if each["cause"] == "peers"] == ["h3"]
+
+
+def test_a_host_that_is_always_a_little_slower_is_not_told_of_by_chance():
+    seconds, noise = grid(6, HOSTS)
+    x = np.where(SERVICE == "small", 20, 200) * (1 + only(3, HOSTS) / 8) * (1 + noise / 12)
+    assert "peers" not in {alert["cause"] for alert in watch(seconds, x=x).firing}
+
+
+def test_a_canary_does_not_make_the_next_restart_look_unusual():
+    seconds, noise = grid(9, HOSTS)
+    deploys = np.array([2.1, 3.5, 5.2, 8.3]) * DAY
+    number = np.searchsorted(deploys, seconds, "right")
+    warming = seconds - np.r_[-DAY, deploys][number] < 600
+    on_canary = only(3, HOSTS) & (abs(seconds - 6.6 * DAY) < 2 * HOUR)
+    version = np.where(on_canary, "canary", number.astype(str))
+    firing = watch(seconds, True, version, x=LEVEL * (1 + noise / 25 + warming)).firing
+    assert not [alert for alert in firing if abs(second_of(alert) - deploys[-1]) < HOUR]
+
+
+def test_last_weeks_deploy_is_not_missed_this_week():
+    seconds, noise = grid(12, HOSTS)
+    deployed = seconds >= 3.7 * DAY
+    refilling = deployed * np.exp(-abs(seconds - 3.7 * DAY) / (4 * HOUR))
+    rhythm = np.sin(2 * np.pi * seconds / DAY) / 50 - (seconds // DAY % 7 < 2) / 40
+    x = LEVEL * (1 + noise / 100 - refilling / 20 + rhythm)
+    firing = watch(seconds, True, deployed.astype(str), x=x).firing
+    assert not [alert for alert in firing if 10.6 * DAY < second_of(alert) < 11.2 * DAY]
 
 
 def test_a_sudden_shift_is_not_told_again_as_unlike_peers():
@@ -92,7 +127,7 @@ def test_the_groups_normal_is_the_median_of_its_own_members(seed):
     random = np.random.default_rng(seed)
     cells, means = random.integers(9, size=61), random.normal(size=61)
     means += np.where(cells % 2, 10, 0)
-    found = compare(cells, means, np.ones(61))
+    found = compare(Means(cells, means, np.ones(61), np.ones(61)))
     for row, cell in enumerate(cells):
         own = means[cells == cell]
         median = np.exp(np.median(np.log(own))) if own.min() > 0 else np.median(own)

@@ -11,6 +11,17 @@ SCATTER_QUANTILE, ITS_DEVIATIONS = 0.75, 1.15  # so that a quarter of a group ma
 DEVIATIONS, DOUBT = 4.0, 20.0  # of the scatter; the second is shared among the other peers
 NOISE = 1.5  # deviations of single values, which a departure must exceed too
 LEAST_SHARE = 0.15  # of the level; like machines differ by less for no reason worth a page
+CHANCE = 3.0  # standard errors of a mean, on top of that
+HALFWAY = 0.5  # to the end of the range, from where a key's move away from its usual place counts
+
+
+class Means(NamedTuple):
+    """Those in the same cell are peers."""
+
+    cells: Ints
+    values: Floats
+    spreads: Floats  # of single values
+    counts: Floats
 
 
 class Comparison(NamedTuple):
@@ -22,8 +33,9 @@ class Comparison(NamedTuple):
     score: Floats
 
 
-def compare(cells: Ints, means: Floats, spreads: Floats) -> Comparison:
-    """Those in the same cell are peers. Where all are positive, they are compared as ratios."""
+def compare(given: Means) -> Comparison:
+    """Where all are positive, they are compared as ratios."""
+    cells, means = given.cells, given.values
     counts = np.bincount(cells)
     firsts, peers = (np.cumsum(counts) - counts)[cells], counts[cells]
 
@@ -37,7 +49,9 @@ def compare(cells: Ints, means: Floats, spreads: Floats) -> Comparison:
         centre = (quantile(places, 0.5) - quantile(-places, 0.5)) / 2
         expected, gaps = np.where(is_ratio, np.exp(centre), centre), places - centre
         scatter = quantile(np.abs(gaps), SCATTER_QUANTILE) / ITS_DEVIATIONS
-        least = np.maximum(NOISE * quantile(spreads, 0.5), LEAST_SHARE * np.abs(expected))
+        spread = quantile(given.spreads, 0.5)
+        chance = CHANCE * spread / np.sqrt(given.counts)
+        least = np.maximum(NOISE * spread, LEAST_SHARE * np.abs(expected) + chance)
         deviations = DEVIATIONS + DOUBT / (peers - 1)
         reach = np.fmax(deviations * scatter, np.where(is_ratio, np.log1p(least / expected), least))
         low, high = (
@@ -47,3 +61,18 @@ def compare(cells: Ints, means: Floats, spreads: Floats) -> Comparison:
         # About the tail of Student's t.
         score = (peers - 2) / 2 * np.log10(1 + (departure * deviations) ** 2 / (peers - 2))
     return Comparison(departure, expected, low, high, is_ratio, score)
+
+
+def allowing_for(usual: Floats, means: Means, plain: Comparison) -> Comparison:
+    """Compare each key with its usual ratio to its peers too, where that shows more.
+
+    Peers that differ for good make a wide range, yet keep their places in it. So a drift shows
+    sooner this way. It counts only if it leads out of the group.
+    """
+    moved = compare(means._replace(values=means.values / usual))
+    moved = moved._replace(
+        expected=moved.expected * usual, low=moved.low * usual, high=moved.high * usual
+    )
+    outward = plain.departure * np.sign(moved.departure)
+    shows = plain.is_ratio & (outward >= HALFWAY) & (np.abs(moved.departure) > outward)
+    return Comparison._make(np.where(shows, *pair) for pair in zip(moved, plain, strict=True))

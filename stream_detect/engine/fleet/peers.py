@@ -15,7 +15,7 @@ from stream_detect.config.units import HOUR, MINUTE, WEEK
 from stream_detect.engine.alerting.alerts import Alerts
 from stream_detect.engine.alerting.conditions import Conditions, When
 from stream_detect.engine.control.oversight import Oversight
-from stream_detect.engine.fleet.comparison import Comparison, compare
+from stream_detect.engine.fleet.comparison import Comparison, Means, allowing_for, compare
 from stream_detect.engine.fleet.groups import EVERYONE, Groups
 from stream_detect.engine.points import Points
 from stream_detect.engine.time import idleness
@@ -29,13 +29,14 @@ FIRST_PERIOD = 15 * MINUTE  # while some key has had too few
 FEWEST_VALUES, FEWEST_REVIEWS = 4, 4
 MEMORY = 6 * HOUR  # of a key's lasting departure
 LASTING = 2 / 3  # of the range. Its mean lags behind a drift, and a job of two hours gets less far
+PLACE_MEMORY = WEEK  # of its usual ratio to its peers
 ONCE_IN = WEEK  # for which it must have been like its peers to be news again
 
 # Times count from EARLY.
 REVIEWS = record(last="i8", due="i8")
 PEER = record(heard="i8", gap="i8", partition="i8", offset="i8")
 SUMS = record(count="f8", value="f8", expected="f8", spread="f8")  # since the last review
-STANDING = record(reviews="f4", lasting="f4", departed="i8")
+STANDING = record(reviews="f4", lasting="f4", log_ratio="f4", departed="i8")
 
 
 class Review(NamedTuple):
@@ -110,12 +111,16 @@ class Peers:
         means, expected, spreads = (
             own[name] / own["count"] for name in ("value", "expected", "spread")
         )
-        found = compare(groups * sums.shape[1] + features, means, spreads)
+        compared = Means(groups * sums.shape[1] + features, means, spreads, own["count"])
+        found = compare(compared)
         absent = group_of[is_due & (counts < FEWEST_VALUES)]
         sums[is_due] = 0
         review = Review(slots, features, groups, means, expected, found, absent)
         rows = np.flatnonzero(~np.isnan(found.departure))
-        self._tell_news(review, self._departing(review, rows, now), when, at_fault)
+        usual = np.exp(self._keys["standing"]["log_ratio"][slots, features], dtype=float)
+        sharper = review._replace(comparison=allowing_for(usual, compared, found))
+        self._tell_news(sharper, self._departing(sharper, rows, now), when, at_fault)
+        self._learn_places(review, rows[found.is_ratio[rows]], now)
         self._end_returned(slots[rows], when)
         reviews = self._keys["standing"]["reviews"][slots[rows], features[rows]]
         period = FIRST_PERIOD if (reviews < FEWEST_REVIEWS).any() else PERIOD
@@ -138,6 +143,16 @@ class Peers:
         has_lasted = own["lasting"] * np.sign(departure) >= LASTING
         departs: Bools = (np.abs(departure) >= 1) & has_lasted & (own["reviews"] >= FEWEST_REVIEWS)
         return rows[departs]
+
+    def _learn_places(self, review: Review, rows: Ints, now: int) -> None:
+        """A passing fault teaches no more than the end of the range would."""
+        places, found = (review.slots[rows], review.features[rows]), review.comparison
+        own, elapsed = self._keys["standing"], now - self._groups["reviewed"][review.groups[rows]]
+        ratios = review.means[rows].clip(found.low[rows], found.high[rows]) / found.expected[rows]
+        rate = np.maximum(
+            1 / own["reviews"][places], np.clip(elapsed / PLACE_MEMORY, 0, 1 / FEWEST_REVIEWS)
+        )
+        own["log_ratio"][places] += rate * (np.log(ratios) - own["log_ratio"][places])
 
     def _tell_news(self, review: Review, rows: Ints, when: When, at_fault: Bools) -> None:
         departed, now = self._keys["standing"]["departed"], when.clock - EARLY

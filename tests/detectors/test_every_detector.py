@@ -1,6 +1,8 @@
 """What every registered detector owes, whatever its method."""
 
+import gc
 import importlib
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from stream_detect import detectors as registry
 from stream_detect.scoring.tuning import TUNING
-from tests.detectors.harness import Rig, blobs, events_of, findings, measured
+from tests.detectors.harness import Rig, blobs, events_of, findings, measured, probe
 
 REQUIRED = {
     "river": {
@@ -57,14 +59,29 @@ def raw_scores_and_twin_s(name, twin, parameters):
     else:
         learn, usual = random.random((2, COUNT)) > 0.03
         events = events_of(values, categories, learn=learn, usual=usual)
-        events.measures.grain[COUNT // 4 : COUNT // 2] = 0.25
         yield findings(name, events, **parameters).raw, twin.scores(events, **parameters)
+
+
+def errors_against_a_fit(name, twin, parameters):
+    """Of a new detector, and of one that first saw other clusters. The history outlasts memory."""
+    random, centres = np.random.default_rng(0), [[-3, -2, 0], [3, 2, 0], [0, 2, -3], [0, -2, 3]]
+    centres = centres[: getattr(twin, "CLUSTERS", None)]
+    former = blobs(random, [[9, -8, 9], [9, 8, 9]], 12_000, 0.5)
+    history = blobs(random, centres, 20_000, 0.5)
+    probes = np.vstack([blobs(random, centres, 60, 1.5), former[:40]])
+    probes[::5, 1] = np.nan
+    expected = twin.fitted(history, probes, **parameters)
+    for learned in history, np.vstack([former, history]):
+        yield np.quantile(np.abs(probe(name, learned, probes, **parameters) / expected - 1), 0.9)
 
 
 def test_agrees_with_its_twin(name):
     twin = importlib.import_module(f"tests.detectors.twins.{name}")
     tolerance = getattr(twin, "TOLERANCE", 1e-4)
     for parameters in [REQUIRED.get(name, {}), *getattr(twin, "VARIANTS", [])]:
+        if hasattr(twin, "fitted"):
+            assert max(errors_against_a_fit(name, twin, parameters)) < tolerance, parameters
+            continue
         for raw, expected in raw_scores_and_twin_s(name, twin, parameters):
             assert np.nanstd(raw) > 0
             assert_allclose(raw, expected, tolerance, tolerance, err_msg=str(parameters))
@@ -161,16 +178,31 @@ def test_huge_values_leave_no_lasting_harm(name):
 
 
 def test_state_is_bounded(name):
+    """Keys come and go with ever new values, and all that the process holds on to is weighed."""
     random, subject, sizes = np.random.default_rng(4), rig(name), []
-    for _ in range(2):
-        values = random.standard_cauchy((2000, FEATURES))
-        subject.scores(values, random.integers(1, 2**62, (2000, CATEGORIES)))
+    slots = np.arange(1200) % 3
+
+    def one_generation_of_keys():
+        values = random.standard_cauchy((len(slots), FEATURES))
+        subject.scores(values, random.integers(1, 2**62, (len(slots), CATEGORIES)), slots)
         subject.scorer.flush()
-        held = [
-            each for by_row in subject.state.models.objects.values() for each in by_row.values()
-        ]
-        sizes.append(sum(map(len, [*subject.arrays().values(), *held])))
-    assert sizes[1] <= sizes[0] + 200
+        subject.scorer.forget(slots[1:3])
+        subject.state.keys.clear(slots[1:3])
+
+    one_generation_of_keys()  # which compiles
+    tracemalloc.start()
+    try:
+        for generations in 1, 3:
+            for _ in range(generations):
+                one_generation_of_keys()
+            gc.collect()
+            rows = sum(table.rows for table in subject.state.tables.values())
+            sizes.append((rows, tracemalloc.get_traced_memory()[0]))
+    finally:
+        tracemalloc.stop()
+    (rows_before, bytes_before), (rows, held) = sizes
+    assert rows == rows_before
+    assert held - bytes_before < 7 * 3 * len(slots)  # less than a number for each event
 
 
 def test_scoring_without_learning_changes_nothing(name):

@@ -1,9 +1,13 @@
-"""Slow, obvious versions of the detectors: one module for each name in the registry.
+"""What each detector's scores should be, by its definition or by a library.
 
-A twin imports nothing from the product. It has `scores(events, **parameters)`, which returns the
-raw scores for one key with a model of its own, NaN for no opinion. It may list more sets of
-parameters to try in `VARIANTS`, and a relative `TOLERANCE` other than 1e-4.
+There is one module for each name in the registry, and it imports nothing from the product. It has
+one of three functions, and may list more sets of parameters to try in `VARIANTS`.
 
-A detector that hands on a measure of the forecast has `of_series(series, tuning, **parameters)`
-instead. It is given one feature's `harness.Series`, in which no hold lasts.
+- `fitted(history, probes, **parameters)` scores the probes after a batch fit to the history. The
+  detector must come near that, also if it saw other data first and has had to forget it.
+  `TOLERANCE` is the relative error that nine probes in ten stay within.
+- `scores(events, **parameters)` gives each raw score exactly, for one key with a model of its own,
+  NaN for no opinion.
+- `of_series(series, tuning, **parameters)` does so for a detector that hands on a measure of the
+  forecast. It is given one feature's `harness.Series`, in which no hold lasts.
 """

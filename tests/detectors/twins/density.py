@@ -1,11 +1,13 @@
-from tests.detectors.twins.neighbours import read
+from tests.detectors.twins.neighbours import distances, over_windows, sparsity
 
-VARIANTS = [{"relative": False}, {"window": 33, "k": 3}]
+VARIANTS = [{"relative": False}]
+TOLERANCE = 0.3  # a window is a small sample
 
 
-def scores(events, window=128, k=10, relative=True):
-    def ratio(around):
-        own = 1 / (around.distances[:k].mean() + around.blur)
-        return (around.densities[:k].mean() if relative else 1) / own
+def fitted(history, probes, window=128, k=10, relative=True):
+    def ratio(sample, _):
+        densities = 1 / distances(sample, sample)[0][:, 1 : k + 1].mean(axis=1)
+        theirs = densities[distances(probes, sample)[1][:, :k]].mean(axis=1)
+        return sparsity(probes, sample, k) * (theirs if relative else 1)
 
-    return read(events, window, k, ratio)
+    return over_windows(history, window, k, ratio)

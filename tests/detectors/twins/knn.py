@@ -1,11 +1,12 @@
-from tests.detectors.twins.neighbours import read
+from tests.detectors.twins.neighbours import distances, over_windows
 
-VARIANTS = [{"kth": True}, {"window": 16, "k": 1}, {"window": 7, "k": 7}]
+VARIANTS = [{"kth": True}, {"window": 64, "k": 3}]
+TOLERANCE = 0.3  # a window is a small sample
 
 
-def scores(events, window=128, k=10, kth=False):
-    def distance(around):
-        nearest = around.distances[:k]
-        return (nearest[-1] if kth else nearest.mean()) + around.blur
+def fitted(history, probes, window=128, k=10, kth=False):
+    def distance(sample, _):
+        nearest = distances(probes, sample)[0][:, :k]
+        return nearest[:, -1] if kth else nearest.mean(axis=1)
 
-    return read(events, window, k, distance)
+    return over_windows(history, window, k, distance)

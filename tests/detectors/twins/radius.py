@@ -1,12 +1,15 @@
-from tests.detectors.twins.neighbours import read
+import numpy as np
 
-VARIANTS = [{"distance": 0.4}, {"window": 33, "k": 3}]
+from tests.detectors.twins.neighbours import distances, over_windows
+
+VARIANTS = [{"distance": 1.0}]
+TOLERANCE = 0.6  # a few points within the radius are a small sample
 
 
-def scores(events, window=128, k=10, distance=None):
-    def loneliness(around):
-        radius = distance or 1.5 * max(around.cut, around.blur)
-        within = (around.distances <= radius).sum()
-        return (k + 1) / (within + 1) * max(around.distances[0] / radius, 1)
+def fitted(history, probes, window=128, k=10, distance=None):
+    def loneliness(sample, cut):
+        radius, nearest = distance or 1.5 * cut, distances(probes, sample)[0]
+        within = (nearest <= radius).sum(axis=1)
+        return (k + 1) / (within + 1) * np.maximum(nearest[:, 0] / radius, 1)
 
-    return read(events, window, k, loneliness)
+    return over_windows(history, window, k, loneliness)

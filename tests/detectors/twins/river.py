@@ -3,7 +3,7 @@
 import numpy as np
 from river import anomaly, preprocessing
 
-from tests.detectors.twins.normal import like_a_distance
+from tests.detectors.twins.scales import like_a_distance
 
 VARIANTS = [{"model": "OneClassSVM", "parameters": {"nu": 0.3}}]
 

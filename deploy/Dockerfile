@@ -1,15 +1,22 @@
 # From the top of the repository: docker build -f deploy/Dockerfile -t stream-detect .
 FROM python:3.11-slim AS build
-COPY pyproject.toml README.md /src/
+COPY pyproject.toml README.md deploy/compile.py /src/
 COPY stream_detect /src/stream_detect
 RUN python -m venv /opt/stream-detect
-RUN /opt/stream-detect/bin/pip install --no-cache-dir "/src[protobuf,aws]"
+ENV PATH=/opt/stream-detect/bin:$PATH NUMBA_CACHE_DIR=/opt/stream-detect/compiled
+RUN pip install --no-cache-dir "/src[protobuf,aws]"
+# Compiled code is checked against its source's time, of which a layer keeps only whole seconds.
+RUN cd /opt/stream-detect/lib/python3.11/site-packages \
+    && find stream_detect -name '*.py' -exec touch -d 2020-01-01 {} + \
+    && python -m compileall -q stream_detect
+RUN python -P /src/compile.py && stream-detect demo --seconds 0 && chmod -R a+rX "$NUMBA_CACHE_DIR"
 
 FROM python:3.11-slim
 COPY --from=build /opt/stream-detect /opt/stream-detect
-# Compiled code is specific to the CPU, so it is built at first start. Only /tmp is written to.
+COPY deploy/entrypoint.sh /opt/stream-detect/bin/
+# On another type of CPU, the code is compiled again at the start. Only /tmp is written to.
 ENV PATH=/opt/stream-detect/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
 USER 10001:10001
 EXPOSE 9464
-ENTRYPOINT ["stream-detect"]
+ENTRYPOINT ["entrypoint.sh"]
 CMD ["run", "/etc/stream-detect/config.yaml"]

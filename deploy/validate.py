@@ -124,7 +124,7 @@ def image():
         yield Image(folder)
 
 
-def test_the_image_runs_the_services_of_compose(image, services, brokers):
+def test_the_image_runs_the_services_of_compose_without_compiling(image, services, brokers, capfd):
     [volume] = services["detector"]["volumes"]
     traffic = [brokers if ":" in word else word for word in services["traffic"]["command"]]
     listen = f"127.0.0.1:{servers.free_port()}"
@@ -141,6 +141,9 @@ def test_the_image_runs_the_services_of_compose(image, services, brokers):
             servers.eventually(has_fired, seconds=240)
             assert servers.get(f"http://{listen}/readyz") == "ok\n"
             assert stop() == 0
+    logged = capfd.readouterr().err
+    assert "Working on" in logged
+    assert "Compiling" not in logged
 
 
 def test_the_image_has_its_extras_and_a_user_who_cannot_change_it(image):

@@ -36,7 +36,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 5
-            failureThreshold: 36 # the first start compiles
+            failureThreshold: 36 # on another type of CPU than built the image, it compiles
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_detect.api.backtest import Scan
-from stream_detect.api.labels import Labels
+from stream_detect.api.evaluation import Evaluation
 from stream_detect.api.settings import ConfigSource, configure, opened
 from stream_detect.api.top import Top
 from stream_detect.arrays import Floats
@@ -60,7 +60,7 @@ def scan(
     """
     with opened(source, decimal) as file:
         run = Scan(file, configure(file, config, settings, label), label, feedback or ())
-        labels = Labels(run.config, label) if label else None
+        labels = Evaluation(run.config, label) if label else None
         best = None if top is None else Top(run.config, top)
         alerts: list[Alert] = []
         pages: list[Alert] = []

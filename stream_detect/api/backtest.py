@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_detect.api.feedback import Schedule
-from stream_detect.api.review import Review
+from stream_detect.api.input_checks import InputChecks
 from stream_detect.arrays import Bools, Floats
 from stream_detect.config import Config
 from stream_detect.engine import Engine, Output
@@ -64,20 +64,20 @@ class Scan:
         if label:
             fields = replace(fields, texts=tuple(dict.fromkeys((*fields.texts, label))))
         self._columns = source.columns(fields)
-        self._review = Review(source, config, self._columns)
-        self.rejects = self._review.rejects
+        self._checks = InputChecks(source, config, self._columns)
+        self.rejects = self._checks.rejects
 
     @property
     def rows(self) -> int:
-        return self._review.rows
+        return self._checks.rows
 
     def __iter__(self) -> Iterator[Step]:
         for decoded in self.source.read(self._columns):
-            step = Step(self._review.add(decoded), decoded.batch, Output(), [])
+            step = Step(self._checks.add(decoded), decoded.batch, Output(), [])
             self._process(step, decoded.batch)
             yield step
-        self._review.finish()
-        self._review.note_backfills(self.counts)
+        self._checks.finish()
+        self._checks.note_backfills(self.counts)
         step = Step(range(self.rows, self.rows), None, Output(), [])
         self._add(step, self.engine.finish(), ended=True)
         for command in self._feedback.commands(last_chance=True):
@@ -112,7 +112,7 @@ class Scan:
         for name, counts in output.counts.items():
             step.output.counts.setdefault(name, Counter()).update(counts)
             self.counts[name].update(counts)
-        self._review.check_order(self.counts)
+        self._checks.check_order(self.counts)
 
     def _pages(self, output: Output, ended: bool) -> list[Alert]:
         if self._pager is None:

@@ -33,7 +33,7 @@ class Mistake(click.ClickException):
     exit_code = 2
 
 
-class Commands(click.Group):
+class LazyCommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -55,7 +55,7 @@ class Commands(click.Group):
             raise Mistake("\n".join(map(printable, str(error).split("\n")))) from None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="stream-detect")
 def main() -> None:
     """Streaming anomaly detection for Kafka: one page for each problem."""

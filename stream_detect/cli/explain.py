@@ -42,7 +42,7 @@ def command(
     stream-detect explain metrics.csv --time ts --by host --key web-7
     """
     from stream_detect.api.question import moment
-    from stream_detect.cli.telling import spell
+    from stream_detect.cli.explanation_text import spell
     from stream_detect.config import units
 
     log_plainly()

@@ -4,7 +4,7 @@ from typing import Literal
 
 import click
 
-from stream_detect.cli.records import print_records
+from stream_detect.cli.plain_data import print_records
 from stream_detect.config import load
 from stream_detect.config.commands import Command, Feedback, Withdraw
 from stream_detect.errors import UserError

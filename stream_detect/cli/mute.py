@@ -4,7 +4,7 @@ import time
 
 import click
 
-from stream_detect.cli.records import print_records
+from stream_detect.cli.plain_data import print_records
 from stream_detect.config import Config, load, units
 from stream_detect.config.commands import Mute, Withdraw
 from stream_detect.errors import UserError

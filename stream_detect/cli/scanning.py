@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from stream_detect.api.backtest import Scan, Step
-from stream_detect.api.labels import TITLES, Labels
+from stream_detect.api.evaluation import TITLES, Evaluation
 from stream_detect.api.top import Top
 from stream_detect.cli.output import AlertPrinter, Shown
 from stream_detect.config import Config, Monitor
@@ -46,7 +46,7 @@ def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
 def run_scan(scan: Scan, shown: Shown) -> None:
     every_alert, label, top, scores, report = shown
     began, printer = time.monotonic(), AlertPrinter()
-    labels = Labels(scan.config, label) if label else None
+    labels = Evaluation(scan.config, label) if label else None
     best = None if top is None else Top(scan.config, top)
     listeners: list[Callable[[Step], None]] = [each.add for each in (labels, best) if each]
     if report:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import click
 
-from stream_detect.cli.records import print_data
+from stream_detect.cli.plain_data import print_data
 from stream_detect.config import Config, load
 from stream_detect.config.commands import Forget
 from stream_detect.errors import UserError

@@ -169,7 +169,7 @@ class Kafka(Guarded, kw_only=True):
         return (self.keyed_by,) if isinstance(self.keyed_by, str) else tuple(self.keyed_by or ())
 
 
-class Metrics(Struct, forbid_unknown_fields=True, kw_only=True):
+class MetricsSettings(Struct, forbid_unknown_fields=True, kw_only=True):
     listen: str = "127.0.0.1:9464"  # port 0 picks a free one
 
     def __post_init__(self) -> None:

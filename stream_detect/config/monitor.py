@@ -12,17 +12,16 @@ from stream_detect.config import units
 from stream_detect.config.features import Feature, FeatureSettings, parse_feature
 from stream_detect.config.filters import Filter, parse_filter
 from stream_detect.config.labels import check_names, parse_labels
-from stream_detect.config.limits import MONITOR_BYTES
+from stream_detect.config.limits import Limit, parse_limits
 from stream_detect.config.mutes import MOST_MUTES, MuteSettings, Recurring, Span, parse_mute
 from stream_detect.config.rules import Direction, Rule, parse_change, parse_persistence
-from stream_detect.config.thresholds import Limit, parse_limits
+from stream_detect.config.sizes import LEAST_BYTES, MONITOR_BYTES
 from stream_detect.config.units import Duration
 from stream_detect.errors import UserError
 
 AUTO = "auto"
 DEFAULT_RESOLVE_AFTER = 20
 DEFAULT_EXPIRY = 30 * units.DAY
-LEAST_MEMORY = 1 << 20
 
 
 def check_name(name: str) -> None:
@@ -261,7 +260,7 @@ class Monitor(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, dict=Tru
     @cached_property
     def memory_bytes(self) -> int:
         size = MONITOR_BYTES if self.memory is None else units.size(self.memory, "memory")
-        if size < LEAST_MEMORY:
+        if size < LEAST_BYTES:
             raise UserError(f"memory: {self.memory!r} is less than 1MiB; write a size like 512MiB")
         return size
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from stream_detect.config import units
 from stream_detect.config.fields import Fields
 from stream_detect.config.input import Input
-from stream_detect.config.kafka import Kafka, Metrics
-from stream_detect.config.limits import MOST_FEATURES, default_memory
+from stream_detect.config.kafka import Kafka, MetricsSettings
 from stream_detect.config.monitor import Monitor, check_name
+from stream_detect.config.sizes import MOST_FEATURES, default_memory
 from stream_detect.config.units import EPOCH_UNITS
 from stream_detect.errors import UserError
 from stream_detect.wording import suggestion
@@ -24,7 +24,7 @@ class Config(Struct, forbid_unknown_fields=True, kw_only=True):
     input: Input | None = None
     templates: list[str] = []  # of log lines, in which <*> stands for any one word
     kafka: Kafka | None = None
-    metrics: Metrics = field(default_factory=Metrics)
+    metrics: MetricsSettings = field(default_factory=MetricsSettings)
     monitors: list[Monitor]
 
     def __post_init__(self) -> None:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from stream_detect.config import Config
 from stream_detect.config.kafka import Kafka
 from stream_detect.demo import broker
-from stream_detect.demo.feed import HISTORY_SECONDS, Feed
+from stream_detect.demo.producer import HISTORY_SECONDS, TrafficProducer
 from stream_detect.demo.traffic import HOSTS, ROUND_SECONDS, Planted
 from stream_detect.engine.output import Alert
 from stream_detect.errors import UserError
@@ -41,25 +41,25 @@ class Show:
 
     def traffic_only(self, kafka: Kafka) -> None:
         broker.create_input(kafka)
-        with closing(Feed(kafka, self._stop)) as feed:
+        with closing(TrafficProducer(kafka, self._stop)) as producer:
             if broker.is_empty(kafka):  # or else time would run backwards
-                feed.backfill()
+                producer.backfill()
             self._say(f"Sending generated traffic to {kafka.topic}.")
-            feed.with_faults(self._seconds, self._announce)
+            producer.with_faults(self._seconds, self._announce)
 
     def _feed_service(self, config: Config, metrics: Metrics) -> None:
-        def behind(feed: Feed) -> float:
+        def behind(producer: TrafficProducer) -> float:
             labels = {"name": config.name}
             done = metrics.registry.get_sample_value("stream_detect_records_total", labels)
-            return feed.sent - (done or 0)
+            return producer.sent - (done or 0)
 
         try:
-            with closing(Feed(settings_of(config), self._stop)) as feed:
+            with closing(TrafficProducer(settings_of(config), self._stop)) as producer:
                 self._say(f"Learning from {HISTORY_SECONDS // 60} minutes of ordinary history ...")
-                feed.backfill()
-                feed.calm_until(lambda: behind(feed) < 100)
+                producer.backfill()
+                producer.calm_until(lambda: behind(producer) < 100)
                 self._say(f"Live. Five faults come every {ROUND_SECONDS} s; Ctrl-C stops.")
-                feed.with_faults(self._seconds, self._announce)
+                producer.with_faults(self._seconds, self._announce)
         finally:
             self._stop.set()
 

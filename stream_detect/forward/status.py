@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 
-from stream_detect.config.kafka import Metrics as Address
+from stream_detect.config.kafka import MetricsSettings as Address
 from stream_detect.errors import UserError
 from stream_detect.metrics import server
 from stream_detect.metrics.families import Families

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from stream_detect.config.monitor import Monitor
 from stream_detect.engine.output import Alert
-from stream_detect.metrics.labels import beside
+from stream_detect.metrics.label_names import beside
 
 MOST_SERIES = 500
 

@@ -21,7 +21,7 @@ from stream_detect.metrics.families import families
 from stream_detect.metrics.health import Health
 from stream_detect.metrics.histogram import LATENCY_BOUNDS, SCORE_BOUNDS, Histogram
 from stream_detect.metrics.totals import Partition, Totals
-from stream_detect.metrics.worst import Reading
+from stream_detect.metrics.worst import KeyReading
 
 
 @dataclass
@@ -30,7 +30,9 @@ class Tally:
 
     counts: Mapping[str, Mapping[str, int]]
     alerts: Counter[tuple[str, str, str]]
-    scored: list[tuple[str, Histogram, list[Reading]]] = field(default_factory=list)  # by monitor
+    scored: list[tuple[str, Histogram, list[KeyReading]]] = field(
+        default_factory=list
+    )  # by monitor
     bands: list[tuple[str, Update]] = field(default_factory=list)
 
 

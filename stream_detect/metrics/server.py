@@ -10,7 +10,7 @@ from wsgiref.types import StartResponse, WSGIApplication
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from stream_detect.config.kafka import Metrics
+from stream_detect.config.kafka import MetricsSettings
 from stream_detect.errors import UserError
 from stream_detect.metrics.health import Health
 
@@ -47,7 +47,7 @@ def endpoints(registry: CollectorRegistry, health: Health) -> WSGIApplication:
 
 
 def start(
-    settings: Metrics, application: WSGIApplication, setting: str = "metrics.listen"
+    settings: MetricsSettings, application: WSGIApplication, setting: str = "metrics.listen"
 ) -> WSGIServer:
     """Serve on a thread of its own until the server's `shutdown` is called."""
     host, port = settings.address

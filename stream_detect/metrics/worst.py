@@ -17,7 +17,7 @@ CANDIDATES = 32  # the most rows of one batch that are looked at
 
 
 @dataclass(frozen=True)
-class Reading:
+class KeyReading:
     """One event of one key. The arrays of the batch are not kept."""
 
     key: str
@@ -30,7 +30,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Seat:
-    reading: Reading
+    reading: KeyReading
     read_at: float
     feature: int | None
     peak: float
@@ -47,7 +47,7 @@ class WorstKeys:
     def __init__(self) -> None:
         self.seats: dict[int, Seat] = {}  # by number, from 1
 
-    def readings(self, partition: int | str, scored: Scored, now: float) -> list[Reading]:
+    def readings(self, partition: int | str, scored: Scored, now: float) -> list[KeyReading]:
         """Pick the rows of a batch that could change the seats. Usually there are none."""
         scores = scored.verdicts.scores
         rows: dict[str, int] = {}
@@ -66,7 +66,7 @@ class WorstKeys:
                     rows.setdefault(key, int(own[-1]))
         return _read(partition, scored, rows) if rows else []
 
-    def offer(self, reading: Reading, now: float) -> None:
+    def offer(self, reading: KeyReading, now: float) -> None:
         fresh = Seat(reading, now, reading.feature, reading.score, now)
         for number, seat in self.seats.items():
             if seat.reading.key == reading.key:
@@ -91,13 +91,13 @@ class WorstKeys:
         return min(claims, key=lambda item: item[1])
 
 
-def _read(partition: int | str, scored: Scored, rows: dict[str, int]) -> list[Reading]:
+def _read(partition: int | str, scored: Scored, rows: dict[str, int]) -> list[KeyReading]:
     picked = np.array(list(rows.values()), np.int64)
     why = scored.verdicts.explain(picked)
     features = scored.values.shape[1]
     bands = np.stack([scored.values[picked], why.expected, why.low, why.high], axis=2)
     return [
-        Reading(
+        KeyReading(
             key,
             partition,
             int(scored.slots[row]),

@@ -7,14 +7,14 @@ from stream_detect.config import Config
 from stream_detect.engine.output import Alert, Output
 from stream_detect.errors import UserError
 from stream_detect.report.rendering import render
-from stream_detect.report.summary import Summary
+from stream_detect.report.summary import MonitorSummary
 from stream_detect.report.timeline import Timeline
 
 
 class Report:
     def __init__(self, config: Config, source: str) -> None:
         self._source = source
-        self._summaries = {monitor.name: Summary(monitor) for monitor in config.monitors}
+        self._summaries = {monitor.name: MonitorSummary(monitor) for monitor in config.monitors}
         self._timeline = Timeline(self._summaries)
 
     def add(self, output: Output) -> None:

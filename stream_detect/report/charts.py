@@ -13,7 +13,7 @@ import numpy as np
 from stream_detect.arrays import Array, Bools, Floats, Ints
 from stream_detect.config.units import DAY, HOUR, MINUTE, SECOND
 from stream_detect.report import formats, traces
-from stream_detect.report.summary import Summary
+from stream_detect.report.summary import MonitorSummary
 from stream_detect.report.timeline import Timeline
 
 TIME_STEPS = [
@@ -84,7 +84,7 @@ def track(timeline: Timeline) -> tuple[Scale, Ticks]:
     return scale, scale.time_ticks(5) if entries[0].firing["time"] else scale.ticks(5)
 
 
-def series(summary: Summary, key: str, feature: str) -> Chart:
+def series(summary: MonitorSummary, key: str, feature: str) -> Chart:
     """One feature of one key: its range in each bucket, over its normal band."""
     axis, trace = summary.axis, summary.traces.by_key[key]
     assert axis is not None
@@ -115,7 +115,7 @@ def series(summary: Summary, key: str, feature: str) -> Chart:
     return Chart(x, y, across, y.ticks(4), paths, incidents)
 
 
-def scatter(summary: Summary) -> tuple[str, str, Chart]:
+def scatter(summary: MonitorSummary) -> tuple[str, str, Chart]:
     """The two features most often at fault, or a lone one and the score, with their names."""
     names, samples = summary.monitor.feature_names, (summary.ordinary, summary.outliers)
     pair = sorted(range(len(names)), key=lambda each: -summary.blamed[names[each]])

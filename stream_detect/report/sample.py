@@ -7,7 +7,7 @@ from stream_detect.engine.output import Scored
 from stream_detect.scoring.verdicts import RANGE
 
 
-class Sample:
+class PointSample:
     """Keeps the rows of highest priority."""
 
     def __init__(self, size: int, features: int) -> None:

@@ -16,7 +16,7 @@ from stream_detect.engine.output import Alert, Scored
 from stream_detect.events.batch import NO_TIME
 from stream_detect.report.alphas import Alphas
 from stream_detect.report.axis import Axis, plausible_range
-from stream_detect.report.sample import Sample
+from stream_detect.report.sample import PointSample
 from stream_detect.report.traces import GREATEST_FLAGGED, Traces
 
 TOP_INCIDENTS = 15
@@ -24,7 +24,7 @@ FEATURES_SHOWN = 4
 
 
 @dataclass(frozen=True)
-class Incident:
+class ListedIncident:
     firing: Alert
     resolved: Alert | None = None
     worst_repeat: Alert | None = None  # of its further `firing` alerts
@@ -38,7 +38,7 @@ class Incident:
         alerts = self.firing, self.resolved, self.worst_repeat
         return float(max(each.get("score") or 0 for each in alerts if each))
 
-    def repeated(self, alert: Alert) -> "Incident":
+    def repeated(self, alert: Alert) -> "ListedIncident":
         worst = max(self.worst_repeat or alert, alert, key=lambda each: each["score"] or 0)
         return replace(self, worst_repeat=worst, repeats=self.repeats + 1)
 
@@ -49,7 +49,7 @@ def position(alert: Alert) -> int:
     return round(datetime.fromisoformat(alert["time"]).timestamp() * 1e6)
 
 
-class Summary:
+class MonitorSummary:
     def __init__(self, monitor: Monitor) -> None:
         features = len(monitor.feature_names)
         self.monitor = monitor
@@ -60,11 +60,11 @@ class Summary:
         self.timed = True
         self.traces = Traces(features)
         self.alphas = Alphas(monitor.fixed_alpha, monitor.resolve_after)
-        self.ordinary = Sample(1500, features)
-        self.outliers = Sample(300, features)
+        self.ordinary = PointSample(1500, features)
+        self.outliers = PointSample(300, features)
         self._random = np.random.default_rng(0)
-        self._open: dict[str, Incident] = {}
-        self.top: list[Incident] = []
+        self._open: dict[str, ListedIncident] = {}
+        self.top: list[ListedIncident] = []
 
     def add(self, parts: list[Scored], alerts: list[Alert], counts: Mapping[str, int]) -> None:
         self.counts.update(counts)
@@ -127,11 +127,11 @@ class Summary:
             self.blamed.update(field["name"] for field in alert["fields"][:1])
         if self.monitor.emit == "events" and alert["kind"] == "outlier":
             self._shade(alert, alert)
-            self.top.append(Incident(alert))
+            self.top.append(ListedIncident(alert))
         elif is_repeated(alert):
             self._open[alert["incident"]] = self._open[alert["incident"]].repeated(alert)
         else:
-            self._open[alert["incident"]] = Incident(alert)
+            self._open[alert["incident"]] = ListedIncident(alert)
 
     def _shade(self, first: Alert, last: Alert | None) -> None:
         if self.axis and first["key"] in self.traces.by_key:

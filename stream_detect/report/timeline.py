@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from stream_detect.engine.alerting.alerts import is_repeated
 from stream_detect.engine.output import Alert
 from stream_detect.pages import members_of
-from stream_detect.report.summary import Summary, position
+from stream_detect.report.summary import MonitorSummary, position
 
 MOST_PAGES = 40
 MEMBERS_DRAWN = 3
@@ -17,7 +17,7 @@ ALERTS_RECALLED = 1000
 
 
 @dataclass
-class Entry:
+class ListedPage:
     firing: Alert
     latest: Alert  # its resolution, if it has one
     drawn: list[Alert]  # of the members whose charts it leads to
@@ -43,11 +43,11 @@ class Entry:
 
 
 class Timeline:
-    def __init__(self, summaries: Mapping[str, Summary]) -> None:
+    def __init__(self, summaries: Mapping[str, MonitorSummary]) -> None:
         self.summaries = summaries
         self.kinds: Counter[str] = Counter()
         self.repeats = 0  # pages that told more of an open incident
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ListedPage] = {}
         self._recent: deque[Alert] = deque(maxlen=ALERTS_RECALLED)
 
     def add_alerts(self, alerts: list[Alert]) -> None:
@@ -59,7 +59,7 @@ class Timeline:
             if entry := self._entries.get(page["incident"]):
                 entry.latest = page
             elif page["status"] == "firing":
-                self._entries[page["incident"]] = Entry(page, page, self._choose(page))
+                self._entries[page["incident"]] = ListedPage(page, page, self._choose(page))
             self.kinds[page["kind"]] += page["status"] == "firing"
             self.repeats += is_repeated(page)
         if pages:
@@ -74,11 +74,11 @@ class Timeline:
         summary = self.summaries[alert["monitor"]]
         return bool(summary.monitor.feature_names) and alert["key"] in summary.traces.by_key
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ListedPage]:
         """In order of time. Of too many, the largest groups and the highest scores are kept."""
         return sorted(self._heaviest(MOST_PAGES), key=lambda entry: entry.start)
 
-    def _heaviest(self, count: int) -> list[Entry]:
+    def _heaviest(self, count: int) -> list[ListedPage]:
         return heapq.nlargest(count, self._entries.values(), lambda entry: entry.weight)
 
     def _choose(self, page: Alert) -> list[Alert]:

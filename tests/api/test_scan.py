@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import stream_detect
 from stream_detect import UserError
-from stream_detect.api.labels import ranking
+from stream_detect.api.evaluation import ranking
 from stream_detect.config import Fields
 from stream_detect.engine.alerting.alerts import iso
 from stream_detect.events import frames

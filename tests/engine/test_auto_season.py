@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import routines
-from stream_detect.config.limits import MONITOR_BYTES
+from stream_detect.config.sizes import MONITOR_BYTES
 from stream_detect.engine.keys.names import BYTES_PER_NAME
 from stream_detect.engine.keys.retirement import FULL
 from tests.engine.streams import batch_of, engine_of, feed

@@ -13,7 +13,7 @@ import pytest
 from kafka import KafkaProducer
 
 import stream_detect
-from stream_detect.config import limits
+from stream_detect.config import sizes
 from stream_detect.errors import UserError
 from stream_detect.events.decoder import Decoder
 from stream_detect.events.registry import RegistryUnavailable
@@ -159,7 +159,7 @@ def test_events_too_late_for_their_windows_are_reported(pipeline, caplog):
 def test_partitions_share_the_default_memory_and_evictions_are_reported(
     pipeline, caplog, monkeypatch
 ):
-    monkeypatch.setattr(limits, "MONITOR_BYTES", 4 << 20)
+    monkeypatch.setattr(sizes, "MONITOR_BYTES", 4 << 20)
     pipe = pipeline(partitions=4, keyed_by="host")
     pipe.produce(generate(20_000, hosts=10**6))
     pipe.run()

@@ -12,7 +12,7 @@ from stream_detect.pages import Pager
 from stream_detect.report import Report, traces
 from stream_detect.report.alphas import Alphas
 from stream_detect.report.axis import plausible_range
-from stream_detect.report.summary import Summary
+from stream_detect.report.summary import MonitorSummary
 from tests.pages import fleets
 from tests.report import pages
 
@@ -187,7 +187,7 @@ def test_the_page_stays_small_and_finds_a_late_key_among_thousands(tmp_path):
 def test_traces_hold_each_buckets_extremes_however_the_axis_grew(batch_size):
     frame = pages.fleet(minutes=1500)
     config = configuration.parse({"monitors": [MONITOR]})
-    summary = Summary(config.monitors[0])
+    summary = MonitorSummary(config.monitors[0])
     for output in outputs(config, frame, batch_size):
         summary.add(output.scored["m"], output.alerts, output.counts["m"])
     own = frame.filter(host="web-2")

@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Record, record
 from stream_detect.compiled import helper, kernel
+from stream_detect.config.limits import Limit
 from stream_detect.config.monitor import Monitor
-from stream_detect.config.thresholds import Limit
 from stream_detect.config.units import DAY, HOUR, MINUTE, SECOND, spell_duration
 from stream_detect.engine.alerting import course
 from stream_detect.engine.alerting.alerts import Alerts, iso

@@ -14,7 +14,7 @@ from stream_detect.forward.history import LONGEST_INCIDENT_SECONDS
 from stream_detect.forward.receivers.base import Receiver
 from stream_detect.forward.receivers.endpoint import Endpoint, Unavailable
 from stream_detect.forward.receivers.message import Sender, mute_command
-from stream_detect.metrics.labels import beside
+from stream_detect.metrics.label_names import beside
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_detect.engine.alerting.alerts import WHOLE_STREAM, is_repeated
 from stream_detect.engine.output import Alert
 from stream_detect.forward.receivers.text import inert, shell_word, size
-from stream_detect.metrics.labels import beside
+from stream_detect.metrics.label_names import beside
 
 # In bytes. With its layout, a message stays within the smallest limit, which is Teams' 28 KB.
 TITLE, SUMMARY, NAME, VALUE, COMMAND, FACTS, LINKS = 200, 1500, 80, 400, 2500, 6000, 4000

@@ -22,7 +22,7 @@ TIME_ADVICE = "Give its form with --time-format, such as '%d/%m/%Y %H:%M:%S'"
 MOST_LATE_ROWS, MOST_LATE_SHARE = 100, 0.25
 
 
-class Review:
+class InputChecks:
     def __init__(self, source: Source, config: Config, columns: Columns) -> None:
         self._source, self._config, self._columns = source, config, columns
         self.rows = self.events = 0

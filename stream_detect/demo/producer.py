@@ -15,7 +15,7 @@ from stream_detect.kafka import clients
 HISTORY_SECONDS = 600
 
 
-class Feed:
+class TrafficProducer:
     def __init__(self, kafka: Kafka, stop: threading.Event) -> None:
         self._topic, self._stop = kafka.topic, stop
         self._producer = clients.producer(kafka, linger_ms=50, compression_type="lz4")

@@ -24,7 +24,7 @@ TITLES = {
 }
 
 
-class Labels:
+class Evaluation:
     """Keeps ten bytes for each row that has both a score and a label."""
 
     def __init__(self, config: Config, path: str) -> None:

@@ -134,8 +134,8 @@ class Engine:
 
         The output resolves the silences of monitors that no longer watch for any.
         """
+        self._obey()
         for pipeline in self._pipelines.values():
-            pipeline.obey(self.commands, self._clock.time)
             pipeline.restored(self._clock.time)
         return self._collect()
 
@@ -156,9 +156,7 @@ class Engine:
         now = self._clock.time
         match command:
             case Forget(monitor=name, key=key):
-                if name in self._pipelines:
-                    self._pipelines[name].forget(key, now)
-                return self._collect()
+                return (name in self._pipelines and self.forget(name, key)) or self._collect()
             case Mute() | Feedback() if self._commands.has(command):
                 return self._collect()
             case Feedback(verdict="false"):
@@ -167,9 +165,13 @@ class Engine:
         output = self._collect()
         # The alerts that resolve an incident say how far it went.
         self._commands.take(command, output.alerts, now)
-        for pipeline in self._pipelines.values():
-            pipeline.obey(self.commands, now)
+        self._obey()
         return output
+
+    def _obey(self) -> None:
+        commands = self.commands
+        for pipeline in self._pipelines.values():
+            pipeline.obey(commands, self._clock.time)
 
     @property
     def commands(self) -> list[Mute | Feedback]:

@@ -54,6 +54,7 @@ class Pipeline:
         self._windows = Windows(state, monitor) if monitor.window_us else None
         self._features = self._windows or EventFeatures(state, monitor)
         self._fields = set(monitor.numbers) & {feature.field for feature in monitor.terms}
+        self._columns = monitor.numbers, monitor.texts
         self._alerter = None
         if monitor.measures or monitor.categories:
             around = Surroundings(self._alerts, self._labels, self._oversight, timed, secret, share)
@@ -95,19 +96,19 @@ class Pipeline:
                 if self._alerter and not len(clock):
                     self._alerter.review(start, int(moments.clock[start]))
                 else:
-                    self._keep_up(stretch)
+                    self._retire_due(stretch)
 
     def advance(self, moments: Moments) -> None:
         stretch = Stretch(0, moments)
         self._step(stretch, None)
         if not len(self._retirement.ages(moments.clock, are_events=False)):
-            self._keep_up(stretch)
+            self._retire_due(stretch)
 
     def finish(self, moments: Moments) -> None:
         self.advance(moments)
         if self._windows:
             stretch = Stretch(0, moments)
-            self._judge_windows(stretch, self._windows.finish(stretch, self._lateness))
+            self._score_windows(stretch, self._windows.finish(stretch, self._lateness))
 
     def collect(self) -> tuple[list[Placed], list[Scored], Counter[str]]:
         """All that has happened since the last call."""
@@ -122,13 +123,14 @@ class Pipeline:
         return (self._labels.of(slot) if self._labels else {}) | self._monitor.fixed_labels
 
     def _events(self, stretch: Stretch, batch: Batch, ages: Ints) -> Events | None:
-        rows, moments = np.arange(len(batch)), stretch.moments
-        if self._monitor.filter:
-            rows = np.flatnonzero(passes(self._monitor.filter, batch))
+        where, moments = self._monitor.filter, stretch.moments
+        rows = np.flatnonzero(passes(where, batch)) if where else np.arange(len(batch))
+        if where:
             self._counts["filtered"] += len(batch) - len(rows)
-            batch, moments = batch.take(rows), moments.take(rows)
         if not len(rows):
             return None
+        if len(rows) < len(batch):
+            batch, moments = batch.only(*self._columns).take(rows), moments.take(rows)
         self._counts["events"] += len(rows)
         for path in self._fields:
             self._counts["missing"] += int(np.count_nonzero(np.isnan(batch.numbers[path])))
@@ -140,12 +142,12 @@ class Pipeline:
         """Leave out a backfill, and cut the stretch wherever the lateness changes."""
         if not (events and self._timed):
             return self._step(stretch, events)
-        times, lateness, backfill = self._timeliness.judge(events)
+        (times, lateness, backfill), is_steady = self._timeliness.classify(events, self._lateness)
         if self._windows:
             events = replace(events, batch=replace(events.batch, times=times))
-        changes = np.flatnonzero(np.diff(lateness, prepend=self._lateness))
-        if not len(changes) and not backfill.any():
+        if is_steady:
             return self._step(stretch, events)
+        changes = np.flatnonzero(np.diff(lateness, prepend=self._lateness))
         for name in ("late", "backfilled"):
             self._counts[name] += int(np.count_nonzero(backfill))
         edges = [stretch.first, *events.positions[changes], stretch.first + len(stretch)]
@@ -164,32 +166,35 @@ class Pipeline:
         if self._windows:
             if events:
                 self._counts["late"] += self._windows.add(events, self._lateness)
-            self._judge_windows(stretch, self._windows.close(stretch, self._lateness))
+            self._score_windows(stretch, self._windows.close(stretch, self._lateness))
         elif events:
-            self._judge_events(stretch, events)
+            self._score_events(stretch, events)
         if self._alerter:
             self._alerter.time_out(stretch)
         if self._labels:
             self._labels.move_on()
 
-    def _judge_events(self, stretch: Stretch, events: Events) -> None:
-        batch, (clock, heard, _) = events.batch, events.moments
+    def _score_events(self, stretch: Stretch, events: Events) -> None:
         if self._timed:
-            self._counts["late"] += int(np.count_nonzero(batch.times < clock - self._lateness))
+            is_late = events.batch.times < events.moments.clock - self._lateness
+            self._counts["late"] += int(np.count_nonzero(is_late))
         if not (self._alerter and isinstance(self._features, EventFeatures)):
             return
-        values = self._features.values(events)
+        events, values = self._features.measure(events)
+        if not len(values):
+            return
+        batch, (clock, heard, _) = events.batch, events.moments
         source = batch.partitions, batch.offsets, events.positions
         points = Points(events.slots, values, batch.times, *source, clock, heard, batch)
         self._scored.append(self._alerter.judge(stretch, points, self._counts))
 
-    def _judge_windows(self, stretch: Stretch, closed: Iterable[Points]) -> None:
+    def _score_windows(self, stretch: Stretch, closed: Iterable[Points]) -> None:
         assert self._alerter
         for points in closed:
             self._counts["windows"] += len(points)
             self._scored.append(self._alerter.judge(stretch, points, self._counts))
 
-    def _keep_up(self, stretch: Stretch) -> None:
+    def _retire_due(self, stretch: Stretch) -> None:
         now, index = int(stretch.moments.clock[0]), self._keys.index
         self._retire(self._retirement.idle(index.live()), stretch.first, now, "expired")
         if not self._retirement.check_is_due:

@@ -1,7 +1,7 @@
 """Events as columns: what every format decodes to, and what the engine takes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -44,6 +44,13 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    def only(self, numbers: Iterable[str], texts: Iterable[str]) -> "Batch":
+        return replace(
+            self,
+            numbers={path: self.numbers[path] for path in numbers},
+            texts={path: self.texts[path] for path in texts},
+        )
 
     def take(self, rows: Ints | slice) -> "Batch":
         return Batch(

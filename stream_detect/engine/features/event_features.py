@@ -1,11 +1,13 @@
 """The features of a monitor without a window."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from stream_detect.arrays import Floats, Ints
 from stream_detect.config.features import Feature
 from stream_detect.config.monitor import Monitor
-from stream_detect.engine.features.bucket_quantiles import BucketQuantile
+from stream_detect.engine.features.bucket_quantiles import BucketQuantiles
 from stream_detect.engine.features.counters import Counters
 from stream_detect.engine.features.velocity import EventFeature
 from stream_detect.engine.points import Events
@@ -14,21 +16,31 @@ from stream_detect.state import State
 
 class EventFeatures:
     def __init__(self, state: State, monitor: Monitor) -> None:
-        def of(name: str, feature: Feature) -> Counters | BucketQuantile | EventFeature:
+        self._width = len(monitor.measures)
+        self._plain: dict[int, Counters | EventFeature] = {}  # by column
+        by_histogram: dict[object, dict[int, Feature]] = defaultdict(dict)
+        for column, feature in enumerate(monitor.measures):
             if feature.function == "rate":
-                return Counters(state, name, feature, monitor)
-            kind = BucketQuantile if feature.reads_text else EventFeature
-            return kind(state.keys, name, feature)
+                self._plain[column] = Counters(state, f"feature{column}", feature, monitor)
+            elif feature.reads_text:
+                by_histogram[feature.field, feature.where][column] = feature
+            else:
+                self._plain[column] = EventFeature(state.keys, f"feature{column}", feature)
+        self._histograms = [BucketQuantiles(state.keys, each) for each in by_histogram.values()]
+        self._counters = [each for each in self._plain.values() if isinstance(each, Counters)]
+        self._has_only_quantiles = not (self._plain or monitor.categories)
 
-        self._features = [of(f"feature{at}", each) for at, each in enumerate(monitor.measures)]
-        self._counters = [each for each in self._features if isinstance(each, Counters)]
-
-    def values(self, events: Events) -> Floats:
-        """[event, feature]"""
-        values = np.empty((len(events.slots), len(self._features)))
-        for column, feature in enumerate(self._features):
+    def measure(self, events: Events) -> tuple[Events, Floats]:
+        """The events to score, and their values as [event, feature]."""
+        values = np.empty((len(events.slots), self._width))
+        for column, feature in self._plain.items():
             values[:, column] = feature.values(events)
-        return values
+        parts = [each.fill(events, values) for each in self._histograms]
+        # Most of Prometheus's buckets only wait for the rest of their scrape.
+        if self._has_only_quantiles and (is_part := np.logical_and.reduce(parts)).any():
+            rows = np.flatnonzero(~is_part)
+            return events.take(rows), values.take(rows, axis=0)
+        return events, values
 
     def bytes(self, slots: Ints) -> Ints:
         """What each key holds beyond its row."""

@@ -12,10 +12,11 @@ from stream_detect.compiled import helper, kernel
 from stream_detect.config.features import Feature
 from stream_detect.engine.features.filters import inputs
 from stream_detect.engine.points import Events
+from stream_detect.engine.time.clock import NEAR
 from stream_detect.state import Table
 
 PIECES = 8  # a trailing total is exact up to this many events in its period
-MISDATED = 15 * 60_000_000  # a memory this far in the future came from a wrong time
+MISDATED = NEAR  # a memory this far in the future came from a wrong time
 
 FIRST, LAST, TOTAL = range(3)  # a piece: neighbouring events, merged
 KNOWN, TIME = range(2)  # a key's previous event

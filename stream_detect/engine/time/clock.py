@@ -11,12 +11,12 @@ import numpy as np
 
 from stream_detect.arrays import Hashes, Ints, Record, record
 from stream_detect.compiled import helper, kernel
+from stream_detect.config.units import MINUTE
 from stream_detect.state import State
 
 EARLY = -(2**61)  # the clock before it starts; far enough from the limits to add to
 NEVER = 2**62
 
-MINUTE = 60_000_000
 USUAL_LATENESS = MINUTE  # where none is set, windows wait at least this long
 LEAST_TOLERANCE = 5_000_000  # a step this small is never doubted, whatever the lateness
 NEAR = 15 * MINUTE  # a jump up to this, or in line with earlier ones, needs only two witnesses

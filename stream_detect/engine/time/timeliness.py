@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detect.arrays import Bools, Ints, Record, record
-from stream_detect.compiled import helper, kernel
+from stream_detect.compiled import helper, kernel, plain_python
+from stream_detect.config.units import MINUTE
 from stream_detect.engine.points import Events
-from stream_detect.engine.time.clock import EARLY, MINUTE, NEAR
+from stream_detect.engine.time.clock import EARLY, NEAR
 from stream_detect.state import State
 
 LONGEST_UPLOAD = NEAR + MINUTE  # what is older is a backfill, and teaches no lateness
@@ -45,6 +46,14 @@ class Timing(NamedTuple):
     backfill: Bools
 
 
+class _Arrivals(NamedTuple):
+    slots: Ints
+    clock: Ints
+    heard: Ints
+    least: int  # lateness
+    learns: bool  # a longer one
+
+
 class Timeliness:
     def __init__(self, state: State, lateness: int, learns: bool) -> None:
         state.keys.declare("timeliness", (), KEY)
@@ -53,15 +62,17 @@ class Timeliness:
 
     @property
     def lateness(self) -> int:
-        uploads = self._state.shared["uploads"]
-        return _lateness_of(uploads, self._least) if self._learns else self._least
+        uploads = self._state.shared["uploads"][0]
+        return plain_python(_lateness)(uploads, self._least) if self._learns else self._least
 
-    def judge(self, events: Events) -> Timing:
+    def classify(self, events: Events, lateness: int) -> tuple[Timing, bool]:
+        """Also whether none is a backfill, and this lateness holds throughout."""
         times, (clock, heard, _) = events.batch.times, events.moments
         timing = Timing(times.copy(), np.empty_like(times), np.zeros(len(times), bool))
+        given = _Arrivals(events.slots, clock, heard, self._least, self._learns)
         keys, uploads = self._state.keys["timeliness"], self._state.shared["uploads"]
-        _judge(events.slots, clock, heard, self._least, self._learns, keys, uploads, *timing)
-        return timing
+        is_steady = _classify(given, keys, uploads, timing)
+        return timing, is_steady and timing.lateness[0] == lateness
 
     def rewind(self) -> None:
         if self._state.keys.rows:
@@ -69,34 +80,20 @@ class Timeliness:
 
 
 @kernel
-def _judge(
-    slots: Ints,
-    clock: Ints,
-    heard: Ints,
-    least: int,
-    learns: bool,
-    keys: Record,
-    shared: Record,
-    times: Ints,
-    waits: Ints,
-    backfill: Bools,
-) -> None:
-    uploads = shared[0]
-    lateness = _lateness(uploads, least) if learns else least
-    for row in range(len(slots)):
-        key, time, now = keys[slots[row]], times[row], clock[row]
+def _classify(given: _Arrivals, keys: Record, shared: Record, out: Timing) -> bool:
+    uploads, is_steady = shared[0], True
+    lateness = _lateness(uploads, given.least) if given.learns else given.least
+    for row in range(len(given.slots)):
+        key, time, now = keys[given.slots[row]], out.times[row], given.clock[row]
         if now > EARLY:
-            if _is_off(key, time, now, now - lateness <= time <= heard[row]):
-                times[row], key.newest = now, min(time, now) - EARLY
-            backfill[row] = _is_backfill(key, min(time, now) - EARLY, lateness)
-            if learns and not backfill[row] and _learn(uploads, key, now, now - time):
-                lateness = _lateness(uploads, least)
-        waits[row] = lateness
-
-
-@kernel
-def _lateness_of(shared: Record, least: int) -> int:
-    return _lateness(shared[0], least)
+            if _is_off(key, time, now, now - lateness <= time <= given.heard[row]):
+                out.times[row], key.newest = now, min(time, now) - EARLY
+            out.backfill[row] = _is_backfill(key, min(time, now) - EARLY, lateness)
+            if given.learns and not out.backfill[row] and _learn(uploads, key, now, now - time):
+                lateness = _lateness(uploads, given.least)
+        out.lateness[row] = lateness
+        is_steady &= lateness == out.lateness[0] and not out.backfill[row]
+    return is_steady
 
 
 @helper

@@ -17,12 +17,19 @@ LAST_SECOND = 2**33  # in the year 2242; times beyond it, either way, take its o
 
 def local_times(times: Ints, zone: ZoneInfo) -> Ints:
     """What the zone's clocks showed at these times, as microseconds since their 1970."""
-    seconds = np.clip(times // SECOND, -LAST_SECOND, LAST_SECOND)
-    first, last = seconds.min() // ERA_SECONDS, seconds.max() // ERA_SECONDS
-    eras = [int(first)] if first == last else np.unique(seconds // ERA_SECONDS).tolist()
+    first, last = (_seconds(each) // ERA_SECONDS for each in (times.min(), times.max()))
+    eras = [int(first)] if first == last else np.unique(_seconds(times) // ERA_SECONDS).tolist()
     starts, offsets = np.array([change for era in eras for change in _changes(zone, era)]).T
-    local: Ints = times + offsets[np.searchsorted(starts, seconds, "right") - 1]
+    local: Ints = times + (
+        offsets[np.searchsorted(starts, _seconds(times), "right") - 1]
+        if len(offsets) > 1
+        else offsets[0]
+    )
     return local
+
+
+def _seconds(times: Ints) -> Ints:
+    return np.clip(times // SECOND, -LAST_SECOND, LAST_SECOND)
 
 
 @lru_cache(maxsize=1024)

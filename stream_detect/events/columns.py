@@ -41,6 +41,7 @@ class Decoded:
     batch: Batch
     rejects: Rejects  # one for each record of which any event is rejected
     records: int
+    rows: Ints  # each event's place among the records
 
 
 class Columns:
@@ -74,8 +75,9 @@ class Columns:
         """`times`, the records' own, serve if no time field is set, or if it lacks the year."""
         records, fanout = cells.records, cells.fanout
         elements = fanout.elements if fanout else None
+        rows = fanout.rows if fanout else np.arange(records)
         if fanout:
-            offsets, times = offsets[fanout.rows], None if times is None else times[fanout.rows]
+            offsets, times = offsets[rows], None if times is None else times[rows]
         timed = self._time >= 0 or times is not None
         if self._time >= 0:
             times = self._times(cells, times)
@@ -89,15 +91,14 @@ class Columns:
         if rejected:
             usable = np.flatnonzero(reasons == 0)
             cells = Cells(cells.data, table.take(usable, axis=0), reasons[usable])
-            offsets, times = offsets[usable], times[usable]
+            offsets, times, rows = offsets[usable], times[usable], rows[usable]
             elements = None if elements is None else elements[usable]
         numbers = dict(zip(self.fields.numbers, self._numbers(cells, offsets), strict=True))
         texts = {path: self._texts(cells, path) for path in self.fields.texts}
         partitions = np.empty_like(offsets)
         partitions.fill(partition)
-        return Decoded(
-            Batch(partitions, offsets, times, numbers, texts, elements), rejects, records
-        )
+        batch = Batch(partitions, offsets, times, numbers, texts, elements)
+        return Decoded(batch, rejects, records, rows)
 
     def _texts(self, cells: Cells, path: str) -> Texts:
         function, source = derivation(path)

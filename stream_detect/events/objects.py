@@ -16,7 +16,7 @@ from stream_detect.events.cells import (
     NULL,
     Cells,
 )
-from stream_detect.events.json.json_scan import REGISTRY_PREFIX
+from stream_detect.events.json.tokens import REGISTRY_PREFIX
 from stream_detect.events.values.texts import spell
 
 

@@ -135,3 +135,20 @@ def test_logs_are_the_same_in_both_encodings():
     assert [event["text message"] for event in text] == [
         line.decode()[36:] for line in producers.text(1)
     ]
+
+
+@pytest.mark.parametrize("aggregation", [None, ExponentialBucketHistogramAggregation()])
+def test_a_point_without_a_recorded_value_is_no_reset(aggregation):
+    chosen = aggregation and {metrics.Histogram: aggregation}
+    requests = list(exported(AggregationTemporality.CUMULATIVE, [[10]] * 4, chosen))
+    for metric in requests[2].resource_metrics[0].scope_metrics[0].metrics:
+        [point] = getattr(metric, metric.WhichOneof("data")).data_points
+        point.flags = 1
+        point.ClearField("as_int" if metric.WhichOneof("data") == "sum" else "count")
+        if metric.name == "sent":
+            point.as_int = 0
+    counts = features(requests, "type == histogram", "rate(value)", "median(buckets)")
+    assert counts[:, 0] == pytest.approx([np.nan, 0.1, np.nan, 0.1], nan_ok=True)
+    assert np.isnan(counts[:, 1]).tolist() == [True, False, True, False]
+    sent = features(requests, "name == sent", "rate(value)")
+    assert sent[:, 0] == pytest.approx([np.nan, 10, np.nan, 17.5], nan_ok=True)

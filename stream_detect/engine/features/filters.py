@@ -2,15 +2,15 @@
 
 import operator
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import reduce
 
 import numpy as np
 
-from stream_detect.arrays import Bools, Floats, Hashes
+from stream_detect.arrays import Bools, Floats
 from stream_detect.config.features import Feature
 from stream_detect.config.filters import Comparison, Filter
 from stream_detect.events.batch import Batch
-from stream_detect.events.values.texts import texts_of
+from stream_detect.events.values.texts import is_among
 
 _ORDERINGS: dict[str, Callable[[Floats, float], Bools]] = {
     "<": operator.lt,
@@ -39,12 +39,8 @@ def inputs(feature: Feature, batch: Batch) -> Floats:
 def _holds(test: Comparison, batch: Batch) -> Bools:
     if test.operator in _ORDERINGS:
         return _ORDERINGS[test.operator](batch.numbers[test.field], test.numbers[0])
-    column = batch.texts[test.field].hashes if test.texts else batch.numbers[test.field]
-    wanted = _hashes(test.texts) if test.texts else test.numbers
-    holds: Bools = reduce(operator.or_, (column == value for value in wanted))
+    if test.texts:
+        holds = is_among(batch.texts[test.field], *test.texts)
+    else:
+        holds = reduce(operator.or_, (batch.numbers[test.field] == each for each in test.numbers))
     return holds if test.operator == "in" else ~holds
-
-
-@cache
-def _hashes(texts: tuple[str | None, ...]) -> Hashes:
-    return texts_of(texts).hashes

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ class Writers(NamedTuple):
     which: Ints  # by record; -1 for none
     reasons: Ints
 
-    def take(self, rows: Ints) -> "Writers":
+    def take(self, rows: Ints | slice) -> "Writers":
         return Writers(self.layouts, self.which[rows], self.reasons[rows])
 
 
@@ -95,26 +95,23 @@ class Feed:
         self._level = lru_cache(MOST_SCHEMAS)(partial(Level, wanted=wanted_of(wanted)))
 
     def cells(self, data: Bytes, starts: Ints, ends: Ints, writers: Writers | None = None) -> Cells:
-        records, tables, buffers, reasons, rows = Spans(data, starts, ends), [], [], [], []
-        filled, size = np.cumsum(ends - starts) // BYTES_AT_ONCE, 0
-        is_large = ends - starts > BYTES_AT_ONCE  # alone, its limits cannot depend on neighbours
-        cuts = np.flatnonzero((np.diff(filled) != 0) | is_large[:-1]) + 1
-        for portion in np.split(np.arange(len(starts)), cuts):
-            part, owners = self._portion(
-                records.take(portion), writers and writers.take(portion), size
-            )
-            tables.append(part.table)
-            buffers.append(part.data)
-            reasons.append(part.reasons)
-            rows.append(portion[owners])
-            size += len(part.data)
-        joined = Cells(data, np.concatenate(tables), np.concatenate(reasons))
+        tree, unread = _unread(Spans(data, starts, ends))
+        sizes, tables, rows = ends - starts, [], []
+        is_large = sizes > BYTES_AT_ONCE  # alone, its limits cannot depend on neighbours
+        cuts = np.flatnonzero((np.diff(np.cumsum(sizes) // BYTES_AT_ONCE) != 0) | is_large[:-1]) + 1
+        for first, stop in pairwise([0, *cuts.tolist(), len(starts)]):
+            portion = slice(first, stop)
+            own = Unread._make(each[portion] for each in unread)
+            nodes, owners = self._portion(tree, own, writers and writers.take(portion))
+            tables.append(tree.cells(nodes).table)
+            rows.append(owners + first)
+            tree.clear()
         owners = np.concatenate(rows)
         fanout = Fanout(len(starts), owners, positions(owners) if self._numbers_elements else None)
-        return replace(joined.over(np.concatenate(buffers)), fanout=fanout)
+        return Cells(tree.data, np.concatenate(tables), unread.reasons[owners], fanout)
 
-    def _portion(self, records: Spans, writers: Writers | None, shift: int) -> tuple[Cells, Ints]:
-        tree, unread = _unread(records)
+    def _portion(self, tree: Tree, unread: Unread, writers: Writers | None) -> tuple[Nodes, Ints]:
+        """The nodes by path and row, and each row's record."""
         if writers:
             _follow_schemas(tree, unread, writers, self._level)
         events, reasons = FEEDS[self._settings.feed](tree, unread, self._settings), unread.reasons
@@ -131,7 +128,7 @@ class Feed:
                 np.insert(rows[kept], places, rejected),
                 np.insert(nodes[:, kept], places, 0, 1),
             )
-        return replace(tree.cells(nodes, shift=shift), reasons=reasons[rows]), rows
+        return nodes, rows
 
 
 def _unread(records: Spans) -> tuple[Tree, Unread]:

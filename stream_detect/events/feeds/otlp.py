@@ -1,5 +1,7 @@
 """OpenTelemetry's metrics, spans and logs. Its JSON and its Protobuf give the same tree."""
 
+from functools import cached_property
+
 import numpy as np
 
 from stream_detect.arrays import Bools, Floats, Ints
@@ -7,11 +9,12 @@ from stream_detect.config.input import Input
 from stream_detect.events.batch import NO_TIME
 from stream_detect.events.cells import BOOLEAN, END, INSTANT, KIND, NULL, START, TEXT, Spans
 from stream_detect.events.feeds import otlp_messages, series
-from stream_detect.events.feeds.labels import HEXADECIMAL, join_columns, spell_labels
-from stream_detect.events.feeds.tree import Nodes, Tree, positions, scattered
+from stream_detect.events.feeds.labels import HEXADECIMAL, Pairs, join_columns, spell_labels
+from stream_detect.events.feeds.tree import Nodes, Tree, hashed, positions, scattered
 from stream_detect.events.feeds.unnest import Events, Unread, unnest
 from stream_detect.events.rejects import MALFORMED
 from stream_detect.events.values import buckets, scalars
+from stream_detect.events.values.texts import is_among
 
 # Those that a sample shows. Any other attribute can be named too.
 WHEREABOUTS = (
@@ -28,27 +31,51 @@ SUM, HISTOGRAM, EXPONENTIAL, SUMMARY = range(1, 5)
 # These describe a process at length, and never tell two apart.
 DESCRIPTIONS = ("telemetry.", "os.", "process.command", "process.executable.", "process.runtime.")
 TRACE_ID_BYTES = 16
+NO_RECORDED_VALUE = 1  # the lowest bit of a point's flags
+
+
+class Attributes:
+    """Those of some holders, looked through once however many are wanted."""
+
+    def __init__(self, tree: Tree, holders: Nodes) -> None:
+        self._tree, self._holders = tree, holders
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        tree = self._tree
+        owners, pairs = tree.items(tree.get(self._holders, "attributes"))
+        names = hashed(tree.spans(tree.get(pairs, "key")))
+        return Pairs(owners, names, _plain(tree, tree.get(pairs, "value")))
+
+    def get(self, key: str) -> Nodes:
+        owners, names, values = self._pairs
+        named = np.flatnonzero(is_among(names, key))
+        return scattered(owners[named], values[named], len(self._holders))
+
+    def labels(self) -> Spans:
+        tree, count = self._tree, len(self._holders)
+        spelled = spell_labels(tree, self._pairs, count, lambda key: key.startswith(DESCRIPTIONS))
+        return tree.spans(tree.add_texts(spelled))
 
 
 class Signal:
     """The items of a request, each with the attributes of its resource."""
 
     def __init__(self, tree: Tree, records: Unread, signal: str, items: str) -> None:
-        self._tree = tree
         resources = unnest(tree, _requests(tree, records, signal), f"resource{signal}")
-        self.resources = resources.field(f"resource{signal}.resource")
+        self.resources = Attributes(tree, resources.field(f"resource{signal}.resource"))
         inner = unnest(tree, resources.field(f"resource{signal}"), f"scope{signal}.{items}")
         self.items, self.owners = inner.field(f"scope{signal}.{items}"), inner.rows
         self._records = resources.rows
 
-    def events(self, items: Nodes, owners: Ints) -> Events:
+    def events(self, own: Attributes, owners: Ints) -> Events:
         """With the fields that all signals have."""
 
         def field(path: str) -> Nodes:
             holder, _, key = {"service": "resource.service.name"}.get(path, path).partition(".")
             if holder == "resource":
-                return _attribute(self._tree, self.resources, key)[owners]
-            return _attribute(self._tree, items * (holder == "attributes"), key)
+                return self.resources.get(key)[owners]
+            return own.get(key) if holder == "attributes" else np.zeros_like(owners)
 
         return Events(self._records[owners], field)
 
@@ -80,7 +107,7 @@ def spans(tree: Tree, records: Unread, _: Input) -> Events:
         failed = tree.is_among(tree.get(items, "status.code"), "2", "STATUS_CODE_ERROR")
         return tree.add(BOOLEAN, failed.astype(np.int64))
 
-    return signal.events(items, signal.owners).having(
+    return signal.events(Attributes(tree, items), signal.owners).having(
         time=lambda: _instants(tree, ends),
         operation=lambda: tree.get(items, "name"),
         duration_ms=lambda: tree.add_numbers(_elapsed(tree, items, ends) / 1e3),
@@ -93,7 +120,7 @@ def logs(tree: Tree, records: Unread, _: Input) -> Events:
     signal = Signal(tree, records, "Logs", "logRecords")
     items = signal.items
     own, observed = (_times(tree, items, each) for each in ("timeUnixNano", "observedTimeUnixNano"))
-    return signal.events(items, signal.owners).having(
+    return signal.events(Attributes(tree, items), signal.owners).having(
         time=lambda: _instants(tree, np.where(own == NO_TIME, observed, own)),
         severity=lambda: tree.get(items, "severityText"),
         message=lambda: _plain(tree, tree.get(items, "body")),
@@ -109,7 +136,9 @@ def metrics(tree: Tree, records: Unread, _: Input) -> Events:
             bodies[rows], kinds[rows] = tree.get(signal.items[rows], kind), number
     which, points = tree.items(tree.get(bodies, "dataPoints"))
     kinds, resources = kinds[which], signal.owners[which]
-    times = _times(tree, points, "timeUnixNano")
+    times, attributes = _times(tree, points, "timeUnixNano"), Attributes(tree, points)
+    # Such a point only says that a scrape has failed. Its zeros would look like a reset.
+    is_recorded = _numbers_or_zero(tree, points, "flags") % 2 != NO_RECORDED_VALUE
     temporality = tree.get(bodies, "aggregationTemporality")
     is_delta = tree.is_among(temporality, "1", "AGGREGATION_TEMPORALITY_DELTA")[which]
     is_monotonic = tree.is_among(tree.get(bodies, "isMonotonic"), "true")[which]
@@ -123,23 +152,24 @@ def metrics(tree: Tree, records: Unread, _: Input) -> Events:
         whole = tree.get(points * (kinds <= SUM) * (doubles == 0), "asInt")
         amounts = tree.numbers(doubles + whole + tree.get(points * (kinds > SUM), "count"))
         amounts[(kinds > SUM) & np.isnan(amounts)] = 0  # both encodings leave out a zero
-        seconds = _elapsed(tree, points * is_delta, times) / 1e6
-        return tree.add_numbers(
-            amounts / np.where(is_delta, np.where(seconds > 0, seconds, np.nan), 1)
-        )
+        deltas = np.flatnonzero(is_delta)
+        seconds = _elapsed(tree, points[deltas], times[deltas]) / 1e6
+        amounts[deltas] /= np.where(seconds > 0, seconds, np.nan)
+        return tree.add_numbers(np.where(is_recorded, amounts, np.nan))
 
     def labels() -> Nodes:
-        shared, own = (tree.spans(_labels(tree, each)) for each in (signal.resources, points))
+        shared, own = signal.resources.labels(), attributes.labels()
         return tree.add_texts(join_columns(tree, [shared.take(resources), own], b","))
 
     def histograms() -> Nodes:
+        """It packs even when there are no points, so that a warm-up compiles that."""
         packed = np.repeat(tree.add(NULL, np.zeros(1, np.int64)), len(points))
         for kind, pack in ((HISTOGRAM, _explicit), (EXPONENTIAL, _exponential)):
-            if len(rows := np.flatnonzero(kinds == kind)) or not len(points):  # which compiles
+            if len(rows := np.flatnonzero((kinds == kind) & is_recorded)) or not len(points):
                 packed[rows] = pack(tree, points[rows], ~is_delta[rows])
         return packed
 
-    return signal.events(points, resources).having(
+    return signal.events(attributes, resources).having(
         time=lambda: _instants(tree, times),
         name=lambda: tree.get(signal.items, "name")[which],
         labels=labels,
@@ -152,9 +182,11 @@ def metrics(tree: Tree, records: Unread, _: Input) -> Events:
 
 def _explicit(tree: Tree, points: Nodes, cumulative: Bools) -> Nodes:
     owners, counts = tree.items(tree.get(points, "bucketCounts"))
-    bound_owners, bounds = tree.items(tree.get(points, "explicitBounds"))
-    places, sizes = positions(owners), np.bincount(bound_owners, minlength=len(points))
-    edges, firsts = np.append(tree.numbers(bounds), np.inf), np.cumsum(sizes) - sizes
+    layouts, which = tree.without_repeats(tree.get(points, "explicitBounds"))
+    bound_owners, bounds = tree.items(layouts)
+    sizes = np.bincount(bound_owners, minlength=len(layouts))
+    sizes, firsts = sizes[which], (np.cumsum(sizes) - sizes)[which]
+    places, edges = positions(owners), np.append(tree.numbers(bounds), np.inf)
     uppers = edges[np.where(places < sizes[owners], firsts[owners] + places, -1)]
     groups = places >> buckets.coarsening(owners, len(points))[owners]
     lowest = np.minimum(edges[np.where(sizes > 0, firsts, -1)], 0), np.zeros(len(points))
@@ -185,24 +217,10 @@ def _plain(tree: Tree, values: Nodes) -> Nodes:
     return scattered(owners, members * tree.is_scalar(members), len(values))
 
 
-def _attribute(tree: Tree, holders: Nodes, key: str) -> Nodes:
-    owners, pairs = tree.items(tree.get(holders, "attributes"))
-    named = tree.is_among(tree.get(pairs, "key"), key)
-    return scattered(owners[named], _plain(tree, tree.get(pairs[named], "value")), len(holders))
-
-
-def _labels(tree: Tree, holders: Nodes) -> Nodes:
-    owners, pairs = tree.items(tree.get(holders, "attributes"))
-    names, values = tree.get(pairs, "key"), _plain(tree, tree.get(pairs, "value"))
-    spans = tree.spans(names), tree.spans(values)
-    return tree.add_texts(
-        spell_labels(tree, owners, spans, len(holders), lambda name: name.startswith(DESCRIPTIONS))
-    )
-
-
 def _numbers_or_zero(tree: Tree, holders: Nodes, path: str) -> Floats:
     """Both encodings leave out a zero."""
-    return np.nan_to_num(tree.numbers(tree.get(holders, path)))
+    nodes = tree.get(holders, path)
+    return np.nan_to_num(tree.numbers(nodes)) if nodes.any() else np.zeros(len(nodes))
 
 
 def _times(tree: Tree, holders: Nodes, name: str) -> Ints:

@@ -16,16 +16,16 @@ MESSAGES = {
     "Metric": "1:name:STRING 3:unit:STRING 5:gauge:Sum 7:sum:Sum 9:histogram:Histogram "
     "10:exponentialHistogram:Exponential 11:summary:Summary",
     "Sum": "1:dataPoints:Point* 2:aggregationTemporality:INT64 3:isMonotonic:BOOL",
-    "Point": f"{TIMES} 4:asDouble:DOUBLE 6:asInt:FIXED64 7:attributes:KeyValue*",
+    "Point": f"{TIMES} 4:asDouble:DOUBLE 6:asInt:FIXED64 7:attributes:KeyValue* 8:flags:INT64",
     "Histogram": "1:dataPoints:HistogramPoint* 2:aggregationTemporality:INT64",
     "HistogramPoint": f"{TIMES} 4:count:FIXED64 6:bucketCounts:FIXED64* 7:explicitBounds:DOUBLE* "
-    "9:attributes:KeyValue*",
+    "9:attributes:KeyValue* 10:flags:INT64",
     "Exponential": "1:dataPoints:ExponentialPoint* 2:aggregationTemporality:INT64",
     "ExponentialPoint": f"{TIMES} 1:attributes:KeyValue* 4:count:FIXED64 6:scale:SINT32 "
-    "7:zeroCount:FIXED64 8:positive:Buckets",
+    "7:zeroCount:FIXED64 8:positive:Buckets 10:flags:INT64",
     "Buckets": "1:offset:SINT32 2:bucketCounts:INT64*",
     "Summary": "1:dataPoints:SummaryPoint*",
-    "SummaryPoint": f"{TIMES} 4:count:FIXED64 7:attributes:KeyValue*",
+    "SummaryPoint": f"{TIMES} 4:count:FIXED64 7:attributes:KeyValue* 8:flags:INT64",
     "otlp_spans": "1:resourceSpans:ResourceSpans*",
     "ResourceSpans": "1:resource:Resource 2:scopeSpans:ScopeSpans*",
     "ScopeSpans": "2:spans:Span*",

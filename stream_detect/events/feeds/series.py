@@ -10,11 +10,11 @@ import numpy as np
 from stream_detect.arrays import Ints
 from stream_detect.config.input import Series
 from stream_detect.events.batch import Texts
-from stream_detect.events.feeds.labels import join_columns, spell_labels
-from stream_detect.events.feeds.tree import Nodes, Tree, hashed, is_among, scattered
+from stream_detect.events.feeds.labels import Pairs, join_columns, spell_labels
+from stream_detect.events.feeds.tree import Nodes, Tree, hashed, scattered
 from stream_detect.events.feeds.unnest import Events
 from stream_detect.events.values import buckets
-from stream_detect.events.values.texts import distinct, texts_of
+from stream_detect.events.values.texts import constant_texts, distinct, is_among
 
 FIELDS = ("name", "labels", "type", "value", "buckets")
 GAUGE, COUNTER, HISTOGRAM, IGNORED = range(4)
@@ -23,7 +23,7 @@ BOUND = "le"  # the label in which Prometheus has a bucket's upper bound
 
 
 def type_names(tree: Tree, types: Ints) -> Nodes:
-    return tree.add_texts(texts_of(["gauge", "counter", "histogram", "ignored"]))[types]
+    return tree.add_texts(constant_texts(("gauge", "counter", "histogram", "ignored")))[types]
 
 
 def samples(tree: Tree, events: Events, series: Series) -> Events:
@@ -31,7 +31,9 @@ def samples(tree: Tree, events: Events, series: Series) -> Events:
     owners, values = tree.members(holders)
     members = values * (values != holders[owners])
     if has_members := members.any():
-        kept = (members == 0) | ~np.isnan(tree.numbers(values))  # Telegraf's fields may be text
+        numbers = tree.numbers(values)
+        kept = np.flatnonzero((members == 0) | ~np.isnan(numbers))  # Telegraf's may be text
+        values = np.where(members == 0, values, tree.add_numbers(numbers))
         owners, values, members = owners[kept], values[kept], members[kept]
     # Events without a value stay, to be told of as any missing field is.
     if len(lacking := np.flatnonzero(holders == 0)):
@@ -42,8 +44,8 @@ def samples(tree: Tree, events: Events, series: Series) -> Events:
     parts = [tree.spans(events.field(path)).take(owners) for path in series.name_paths]
     parts += [tree.spans(members, of_names=True)] if has_members or not parts else []
     spelled = join_columns(tree, parts, b".")
+    types = _types(hashed(spelled), series)
     names = tree.add_texts(spelled) * (spelled.ends > spelled.starts)
-    types = _types(hashed(tree.spans(names)), series)
     of_buckets = np.flatnonzero(types == HISTOGRAM)
     labels, bounds = _labels(tree, events, series, owners[of_buckets])
     return events.take(owners).having(
@@ -71,15 +73,12 @@ def _labels(tree: Tree, events: Events, series: Series, of_buckets: Ints) -> tup
     count = len(events.rows)
     found = [tree.members(events.field(path)) for path in series.label_paths]
     owners, nodes = np.hstack([np.empty((2, 0), np.int64), *found])
-    bounds = np.zeros(count, np.int64)
+    names, bounds = hashed(tree.spans(nodes, of_names=True)), np.zeros(count, np.int64)
     if len(of_buckets):
-        is_bound = (np.bincount(of_buckets, minlength=count) > 0)[owners] & is_among(
-            tree.spans(nodes, of_names=True), BOUND
-        )
-        bounds[owners[is_bound]] = nodes[is_bound]
-        owners, nodes = owners[~is_bound], nodes[~is_bound]
-    pairs = tree.spans(nodes, of_names=True), tree.spans(nodes)
-    labels = spell_labels(tree, owners, pairs, count, "__name__".__eq__)
+        is_bucket = np.bincount(of_buckets, minlength=count) > 0
+        rows = np.flatnonzero(is_bucket[owners] & is_among(names, BOUND))
+        bounds[owners[rows]], nodes[rows] = nodes[rows], 0
+    labels = spell_labels(tree, Pairs(owners, names, nodes), count, "__name__".__eq__)
     return tree.add_texts(labels), bounds[of_buckets]
 
 

@@ -4,12 +4,12 @@ What a feed computes becomes nodes too, so that a field is always just an array 
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from stream_detect.arrays import Array, Bools, Bytes, Floats, Hashes, Ints
+from stream_detect.arrays import Array, Bools, Bytes, Floats, Ints
 from stream_detect.events.batch import Texts
 from stream_detect.events.cells import (
     COMPOUND,
@@ -28,7 +28,7 @@ from stream_detect.events.feeds.tree_scan import ARRAY, BYTES, NODES, OBJECT
 from stream_detect.events.objects import python_value
 from stream_detect.events.rejects import DEEPEST_NESTING, NOT_AN_OBJECT
 from stream_detect.events.values import scalars
-from stream_detect.events.values.texts import hash_spans, read_texts, texts_of
+from stream_detect.events.values.texts import hash_spans, is_among, read_texts, texts_of
 
 Nodes = Ints  # 0 where there is none
 USUAL_BYTES = 4  # of a record, for each node
@@ -36,17 +36,22 @@ USUAL_BYTES = 4  # of a record, for each node
 
 class Tree:
     def __init__(self, data: Bytes) -> None:
-        self._buffer, self._nodes = np.empty(3 * len(data), np.uint8), np.zeros(1, scan.NODE)
+        self._buffer, self._nodes = np.empty(2 * len(data), np.uint8), np.zeros(1, scan.NODE)
         self._used = np.array([1, 0])
         self.data = data[:0]
         self._append(data)
+
+    def clear(self) -> None:
+        """Drop all nodes, and keep the data to which their cells point."""
+        self._used[NODES] = 1
 
     def add_json(self, starts: Ints, ends: Ints, reasons: Ints) -> Nodes:
         """Records that are not valid get a reason, and no node."""
         self.spare_bytes(int((ends - starts).sum()))
         roots = self._parse(partial(scan.add_json, self.data, self._buffer), starts, ends, reasons)
-        self._open_strings(roots)
-        reasons[(reasons == 0) & self.is_scalar(roots)] = NOT_AN_OBJECT
+        if len(rows := np.flatnonzero((reasons == 0) & self.is_scalar(roots))):
+            self._open_strings(roots[rows])
+            reasons[rows[self.is_scalar(roots[rows])]] = NOT_AN_OBJECT
         return np.where(reasons == 0, roots, 0)
 
     def add_protobuf(
@@ -106,7 +111,7 @@ class Tree:
 
     def items(self, nodes: Nodes) -> tuple[Ints, Nodes]:
         """The items of arrays, each with its row among `nodes`. Any other node is its own item."""
-        if (others := nodes[self._nodes["shape"][nodes] < ARRAY]).any():
+        if (others := nodes[self.is_scalar(nodes)]).any():
             self._open_strings(others)
             nodes = nodes * self.has_value(nodes)
         return self._list(nodes, ARRAY)
@@ -114,6 +119,12 @@ class Tree:
     def members(self, nodes: Nodes) -> tuple[Ints, Nodes]:
         """Likewise, but objects are opened too."""
         return self._list(nodes, OBJECT)
+
+    def without_repeats(self, nodes: Nodes) -> tuple[Nodes, Ints]:
+        """One for each run of those that share their members, and which of them each is."""
+        firsts = np.where(self.is_scalar(nodes), -nodes, self._nodes["first"][nodes])
+        is_new = np.r_[True, firsts[1:] != firsts[:-1]][: len(nodes)]
+        return nodes[is_new], np.cumsum(is_new) - 1
 
     def has_value(self, nodes: Nodes) -> Bools:
         known: Bools = self._nodes["kind"][nodes] > NULL
@@ -128,21 +139,21 @@ class Tree:
         return scalar
 
     def is_among(self, nodes: Nodes, *words: str) -> Bools:
-        return is_among(self.spans(nodes), *words)
+        return is_among(hashed(self.spans(nodes)), *words)
 
-    def cells(self, nodes: Nodes, of_names: bool = False, shift: int = 0) -> Cells:
-        """`nodes` is one column, or several. `shift` is where the tree's data is going to begin."""
+    def cells(self, nodes: Nodes, of_names: bool = False) -> Cells:
+        """`nodes` is one column, or several."""
         columns = np.ascontiguousarray(nodes if nodes.ndim == 2 else nodes[None])
         table = np.empty((columns.shape[1], len(columns), 3), np.int64)
-        scan.copy_cells(self._nodes, columns, of_names, shift, table)
+        scan.copy_cells(self._nodes, columns, of_names, table)
         return Cells(self.data, table, np.zeros(len(table), np.int64))
 
     def spans(self, nodes: Nodes, of_names: bool = False) -> Spans:
         """As text in the tree's data, where most is already. It is empty if there is none."""
-        cells = self.cells(nodes, of_names)
-        kinds, starts, ends = np.ascontiguousarray(cells.table[:, 0].T)
-        if len(others := np.flatnonzero((kinds != TEXT) & (kinds != 0))):
-            spelled = read_texts(Cells(cells.data, cells.table[others], cells.reasons), 0)
+        starts, ends = np.empty((2, len(nodes)), np.int64)
+        if scan.copy_spans(self._nodes, np.ascontiguousarray(nodes), of_names, starts, ends):
+            others = np.flatnonzero(starts < 0)
+            spelled = read_texts(self.cells(nodes[others], of_names), 0)
             shift = self._append(spelled.data)
             starts[others], ends[others] = spelled.starts + shift, spelled.ends + shift
         return Spans(self.data, starts, ends)
@@ -219,7 +230,7 @@ class Tree:
         return nodes
 
     def _member(self, nodes: Nodes, name: str) -> Nodes:
-        found, word = np.empty_like(nodes), np.frombuffer(name.encode(), np.uint8)
+        found, word = np.empty_like(nodes), np.frombuffer(name.encode() + scan.PADDING, np.uint8)
         while scan.find_members(self.data, self._nodes, nodes, word, found):
             self._open_strings(nodes)
         return found
@@ -259,15 +270,5 @@ def positions(owners: Ints) -> Ints:
 
 def hashed(spans: Spans) -> Texts:
     hashes = np.ones(len(spans.starts), np.uint64)
-    hash_spans(*spans, hashes)
+    hash_spans(read_only(spans.data), spans.starts, spans.ends, hashes)
     return Texts(*spans, hashes)
-
-
-def is_among(spans: Spans, *words: str) -> Bools:
-    among: Bools = (_hashes(words)[:, None] == hashed(spans).hashes).any(axis=0)
-    return among
-
-
-@cache
-def _hashes(words: tuple[str, ...]) -> Hashes:
-    return texts_of(words).hashes

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_detect.arrays import Array, Bytes, Ints, Record, record
 from stream_detect.compiled import helper, kernel
+from stream_detect.events import words
 from stream_detect.events.cells import (
     BOOLEAN,
     COMPOUND,
@@ -19,8 +20,8 @@ from stream_detect.events.cells import (
     START,
     TEXT,
 )
-from stream_detect.events.json import json_scan
-from stream_detect.events.json.json_scan import CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE
+from stream_detect.events.json import tokens
+from stream_detect.events.json.tokens import CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE
 from stream_detect.events.rejects import (
     DEEPEST_NESTING,
     MALFORMED,
@@ -36,6 +37,7 @@ NODE = record(
     start="i8", end="i8", name="i8", name_size="i4", first="i4", next="i4", kind="i2", shape="i2"
 )
 BY_POSITION = -1  # as the size of an item's name, which is then a number
+PADDING = bytes(8)  # with which a short name can be read as one word
 SCALAR, PLAIN_TEXT, ARRAY, OBJECT = range(4)  # shapes
 
 # An object, array or message: while it is being read, and afterwards to be compared with.
@@ -63,36 +65,34 @@ def add_json(
         if records[2, row]:
             continue
         end, records[3, row] = records[1, row], count
-        at = json_scan.skip_prefix(data, records[0, row], end)
+        at = tokens.skip_prefix(data, records[0, row], end)
         depth = closer = parent = last = values = 0
         while at >= 0:
             if count == len(nodes):
                 return False
             node = _new(nodes, count, parent, last)
-            at = json_scan.skip_space(data, at, end)
+            at = tokens.skip_space(data, at, end)
             if closer == CLOSE_OBJECT:
                 start = at + 1
-                at, has_escapes = json_scan.skip_string(data, at, end)
+                at, has_escapes = tokens.skip_string(data, at, end)
                 node.name, node.name_size = start, at - 1 - start
                 if has_escapes:
                     node.name = written
-                    written = json_scan.unescape(data, start, at - 1, buffer, written)
+                    written = tokens.unescape(data, start, at - 1, buffer, written)
                     node.name_size = written - node.name
-                at = json_scan.skip_colon(data, at, end)
+                at = tokens.skip_colon(data, at, end)
             last, count, values = count, count + 1, values + 1
             if at < 0 or values > MOST_VALUES:
                 at = at if at < 0 else -TOO_MANY
                 break
 
-            byte, start = json_scan.peek(data, at, end), at
+            byte, start = words.peek(data, at, end), at
             if byte != OPEN_OBJECT and byte != OPEN_ARRAY:
-                at, node.kind = json_scan.skip_scalar(data, at, end)
+                at, node.kind = tokens.skip_scalar(data, at, end)
                 node.start, node.end = start + (byte == QUOTE), at - (byte == QUOTE)
                 if node.kind == ESCAPED:
                     node.kind, node.start = TEXT, written
-                    node.end = written = json_scan.unescape(
-                        data, start + 1, at - 1, buffer, written
-                    )
+                    node.end = written = tokens.unescape(data, start + 1, at - 1, buffer, written)
             elif depth == DEEPEST_NESTING:
                 at = -TOO_DEEP
             else:
@@ -106,17 +106,17 @@ def add_json(
                 else:
                     _enter(stack[np.uint64(depth)], last, at, values, slot, closer)
                     depth, closer, parent, last = depth + 1, byte + 2, last, 0
-                    at = json_scan.skip_space(data, at + 1, end)
-                    if json_scan.peek(data, at, end) != closer:
+                    at = tokens.skip_space(data, at + 1, end)
+                    if words.peek(data, at, end) != closer:
                         continue
 
             while at >= 0:
-                at = json_scan.skip_space(data, at, end)
+                at = tokens.skip_space(data, at, end)
                 if not depth:
                     break
-                byte = json_scan.peek(data, at, end)
+                byte = words.peek(data, at, end)
                 if byte != closer:
-                    at = at + 1 if byte == COMMA else json_scan.UNEXPECTED - at
+                    at = at + 1 if byte == COMMA else tokens.UNEXPECTED - at
                     break
                 at, depth = at + 1, depth - 1
                 level = stack[np.uint64(depth)]
@@ -126,7 +126,7 @@ def add_json(
                 nodes[np.uint64(last)].start, nodes[np.uint64(last)].end = level.start, at
             if not depth:
                 break
-        records[2, row] = 0 if at == end else json_scan.reason_at(data, at, end)
+        records[2, row] = 0 if at == end else tokens.reason_at(data, at, end)
     used[NODES], used[BYTES] = count, written
     return True
 
@@ -197,15 +197,23 @@ def add_protobuf(
 
 @kernel
 def find_members(data: Bytes, nodes: Array, parents: Ints, name: Bytes, found: Ints) -> int:
-    """Each parent's last member of this name. Returns how many are text that may be JSON."""
-    unopened = 0
+    """Each parent's last member of this name, which is followed by PADDING.
+
+    Returns how many parents are text that may be JSON.
+    """
+    size = len(name) - 8
+    unopened = searched = match = 0
     for row in range(len(parents)):
-        parent, match = nodes[np.uint64(parents[row])], 0
+        parent = nodes[np.uint64(parents[row])]
         unopened += parent.shape == SCALAR and parent.kind == TEXT
         member = parent.first if parent.shape == OBJECT else 0
+        if member == searched:
+            member = 0
+        else:
+            searched, match = member, 0
         while member:
             node = nodes[np.uint64(member)]
-            if node.name_size == len(name) and _same(data, node.name, name, 0, len(name)):
+            if node.name_size == size and words.same(data, node.name, name, 0, size):
                 match = member
             member = node.next
         found[row] = match
@@ -232,17 +240,31 @@ def list_members(nodes: Array, parents: Ints, shapes: int, found: Ints) -> int:
 
 
 @kernel
-def copy_cells(nodes: Array, chosen: Ints, of_names: bool, shift: int, table: Ints) -> None:
-    """`chosen` has a row for each column of the table. Spans move by `shift`."""
+def copy_cells(nodes: Array, chosen: Ints, of_names: bool, table: Ints) -> None:
+    """`chosen` has a row for each column of the table."""
     for row in range(chosen.shape[1]):
         for column in range(chosen.shape[0]):
             node, cell = nodes[np.uint64(chosen[column, row])], table[row, column]
-            kind, start, end = node.kind, node.start, node.end
-            if of_names and kind:
-                kind = INTEGER if node.name_size == BY_POSITION else TEXT
-                start, end = node.name, node.name + node.name_size
-            moved = shift if TEXT <= kind <= COMPOUND else 0
-            cell[KIND], cell[START], cell[END] = kind, start + moved, end + moved
+            cell[KIND], cell[START], cell[END] = _cell(node, of_names)
+
+
+@kernel
+def copy_spans(nodes: Array, chosen: Ints, of_names: bool, starts: Ints, ends: Ints) -> bool:
+    """Returns whether any is yet to be spelled, as it is no text. It then starts at -1."""
+    any_other = False
+    for row in range(len(chosen)):
+        kind, starts[row], ends[row] = _cell(nodes[np.uint64(chosen[row])], of_names)
+        if kind and kind != TEXT:
+            starts[row], any_other = -1, True
+    return any_other
+
+
+@helper
+def _cell(node: Record, of_name: bool) -> tuple[int, int, int]:
+    if of_name and node.kind:
+        kind = INTEGER if node.name_size == BY_POSITION else TEXT
+        return kind, node.name, node.name + node.name_size
+    return node.kind, node.start, node.end
 
 
 @helper
@@ -282,20 +304,7 @@ def _leave(level: Record, end: int, values: int, slots: Array) -> None:
 @helper
 def _repeats(data: Bytes, at: int, end: int, recent: Record) -> bool:
     size = recent.end - recent.start
-    return bool(0 < size <= end - at) and _same(data, at, data, recent.start, size)
-
-
-@helper
-def _same(left: Bytes, at: int, right: Bytes, start: int, size: int) -> bool:
-    """The ends are compared first, since what differs mostly begins alike."""
-    while size >= 8:
-        size -= 8
-        if json_scan.word_at(left, at + size) != json_scan.word_at(right, start + size):
-            return False
-        size = 8 if 0 < size < 8 else size
-    while size and left[np.uint64(at + size - 1)] == right[np.uint64(start + size - 1)]:
-        size -= 1
-    return not size
+    return bool(0 < size <= end - at) and words.same(data, at, data, recent.start, size)
 
 
 @helper

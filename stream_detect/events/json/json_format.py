@@ -22,22 +22,7 @@ class JsonFormat:
     def __init__(self, paths: Sequence[str | None]) -> None:
         self._columns, self._strings = len(paths), JsonStrings(paths)
         self._with_holders: JsonFormat | None = None
-        steps = _steps(paths)
-        names = [name for _, name in steps]
-        self._names = np.frombuffer(b"".join(names), np.uint8)
-        self._edges = np.zeros(
-            (len(steps) + 1, json_scan.QUOTED + 2 * json_scan.QUOTED_WORDS), np.int64
-        )
-        self._edges[0, json_scan.QUOTED :] = _quoted(b"\0")
-        self._buckets = np.zeros(8 << len(steps).bit_length(), np.int64)
-        offset = 0
-        for edge, ((parent, name), (child, column)) in enumerate(steps.items(), start=1):
-            self._edges[edge, : json_scan.TAKEN_BY] = parent, offset, len(name), child, column
-            self._buckets[self._free_bucket(parent, name)] = edge
-            self._edges[edge, json_scan.QUOTED :] = _quoted(name)
-            offset += len(name)
-        self._stack = np.zeros((DEEPEST_NESTING, 3), np.int64)
-        self._scratch = np.zeros(ESCAPE_GROWTH * max(map(len, names), default=0), np.uint8)
+        self._lookup = _lookup(paths)
 
     def cells(self, data: Bytes, starts: Ints, ends: Ints) -> Cells:
         if not self._with_holders:
@@ -50,20 +35,13 @@ class JsonFormat:
 
     def _find(self, data: Bytes, starts: Ints, ends: Ints) -> tuple[Cells, bool]:
         cells = Cells.blank(data, len(starts), self._columns)
-        lookup = (self._edges, self._buckets, self._names, self._stack, self._scratch)
-        if not json_scan.find_cells(cells.data, starts, ends, *lookup, cells.table, cells.reasons):
+        found = cells.table, cells.reasons
+        if not json_scan.find_cells(cells.data, starts, ends, self._lookup, *found):
             return cells, False
         # Not in place, since a wanted object may hold the text. Unescaped, it is never longer.
         out = np.empty(2 * len(data), np.uint8)
         out[: len(data)] = data
         return cells.over(out[: json_scan.unescape_cells(cells.data, out, cells.table)]), True
-
-    def _free_bucket(self, bucket: int, name: bytes) -> int:
-        for byte in name:
-            bucket = bucket * 31 + byte
-        while self._buckets[bucket % len(self._buckets)]:
-            bucket += 1
-        return bucket % len(self._buckets)
 
 
 class JsonStrings:
@@ -101,13 +79,32 @@ class JsonStrings:
         return self._formats[holder]
 
 
-def _quoted(name: bytes) -> Ints:
-    """Words, then their masks. If the name is long or needs escapes, nothing can match them."""
-    size, text = 8 * json_scan.QUOTED_WORDS, b'"%s"' % name
-    mask = b"\xff" * len(text)
-    if len(text) > size or not re.fullmatch(rb"[ !#-\[\]-~]*", name):
-        text, mask = b"\1", b""
-    return np.frombuffer(text.ljust(size, b"\0") + mask.ljust(size, b"\0"), np.int64)
+def _lookup(paths: Sequence[str | None]) -> json_scan.Lookup:
+    steps, names = _steps(paths), b""
+    edges, lengths = np.zeros(len(steps) + 1, json_scan.EDGE), np.zeros(256, np.uint64)
+    buckets = np.zeros(8 << len(steps).bit_length(), np.int64)
+    for number, ((parent, name), (child, column)) in enumerate(steps.items(), start=1):
+        edge, heading = edges[number], b'"%s":' % name
+        edge.parent, edge.child, edge.column = parent, child, column
+        edge.name, edge.length = len(names) + 1, len(name)
+        edge.heading = len(heading) if re.fullmatch(rb"[ !#-\[\]-~]*", name) else 0
+        buckets[_free_bucket(buckets, parent, name)] = number
+        lengths[heading[1]] |= np.uint64(1 << len(name) % 64)
+        names += heading
+    longest = max((len(name) for _, name in steps), default=0)
+    return json_scan.Lookup(
+        *(edges, buckets, lengths, np.frombuffer(names + bytes(8), np.uint8)),
+        np.zeros(DEEPEST_NESTING, json_scan.CONTAINER),
+        np.zeros(ESCAPE_GROWTH * longest, np.uint8),
+    )
+
+
+def _free_bucket(buckets: Ints, bucket: int, name: bytes) -> int:
+    for byte in name:
+        bucket = bucket * 31 + byte
+    while buckets[bucket % len(buckets)]:
+        bucket += 1
+    return bucket % len(buckets)
 
 
 def _steps(paths: Sequence[str | None]) -> dict[tuple[int, bytes], tuple[int, int]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_detect.arrays import Bytes, Floats, Ints
 from stream_detect.compiled import helper, kernel
+from stream_detect.events import words
 from stream_detect.events.batch import NO_TIME
 from stream_detect.events.cells import (
     BARE,
@@ -34,6 +35,7 @@ LETTER_E, LETTER_T, LETTER_Z = b"etz"
 TRUE, FALSE, UTC, GMT = (int.from_bytes(word) for word in (b"true", b"false", b"utc", b"gmt"))
 MONTH_DAYS = np.array([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 TENS = 10 ** np.arange(19)
+SAFE_DIGITS = 18  # always fit a mantissa
 FULL = 10**17  # a mantissa this large takes no further digit
 
 # Each power of ten as the sum of two floats, which gives about 106 bits.
@@ -98,10 +100,12 @@ def read_times(data: Bytes, table: Ints, column: int, point: int, unit: int, out
 @kernel
 def read_written_times(data: Bytes, table: Ints, column: int, out: Ints) -> None:
     """A kernel of its own, so that a file of epochs never has to compile it."""
+    time, before, size = NO_TIME, 0, 0  # neighbours often have one time
     for row in range(len(out)):
         if out[row] == WRITTEN:
             _, start, end = _cell(data, table, row, column)
-            time = _iso_time(data, start, end)
+            if end - start != size or not words.same(data, start, data, before, size):
+                time, before, size = _iso_time(data, start, end), start, end - start
             out[row] = time if EARLIEST <= time <= LATEST else NO_TIME
 
 
@@ -119,14 +123,9 @@ def _cell(data: Bytes, table: Ints, row: int, column: int) -> tuple[int, int, in
 
 
 @helper
-def _peek(data: Bytes, at: int, end: int) -> int:
-    return int(np.int64(data[np.uint64(at)])) if at < end else 0
-
-
-@helper
 def _digit(data: Bytes, at: int, end: int) -> int:
     """Negative if there is none."""
-    digit = _peek(data, at, end) - ZERO
+    digit = words.peek(data, at, end) - ZERO
     return digit if digit <= 9 else -1
 
 
@@ -150,10 +149,15 @@ def _word_value(data: Bytes, start: int, end: int) -> float:
 @helper
 def _decimal(data: Bytes, at: int, end: int, point: int) -> tuple[bool, int, float, int]:
     """Whether the text is a number, and its size as (mantissa + rest) * 10 ** power."""
-    sign = _peek(data, at, end)
+    sign = words.peek(data, at, end)
     at += (sign == MINUS) + (sign == PLUS)
     first, point_at = at, -1
-    mantissa, dropped, rest, weight = 0, 0, 0.0, 1.0
+    dropped, rest, weight = 0, 0.0, 1.0
+    safe = min(end, at + SAFE_DIGITS)
+    mantissa, at = _take_digits(data, at, safe, 0)
+    if words.peek(data, at, safe) == point:
+        point_at = at
+        mantissa, at = _take_digits(data, at + 1, safe, mantissa)
     while at < end:
         digit = np.uint64(data[np.uint64(at)]) - np.uint64(ZERO)
         if digit > np.uint64(9):
@@ -169,8 +173,8 @@ def _decimal(data: Bytes, at: int, end: int, point: int) -> tuple[bool, int, flo
         at += 1
     valid = at - first > (point_at >= 0)
     power = dropped - (at - point_at - 1 if point_at >= 0 else 0)
-    if _peek(data, at, end) | 0x20 == LETTER_E:
-        sign = _peek(data, at + 1, end)
+    if words.peek(data, at, end) | 0x20 == LETTER_E:
+        sign = words.peek(data, at + 1, end)
         at += 1 + (sign == MINUS) + (sign == PLUS)
         valid &= at < end
         exponent = 0
@@ -179,6 +183,16 @@ def _decimal(data: Bytes, at: int, end: int, point: int) -> tuple[bool, int, flo
             at += 1
         power += -exponent if sign == MINUS else exponent
     return valid and at == end, mantissa, rest, power
+
+
+@helper
+def _take_digits(data: Bytes, at: int, end: int, mantissa: int) -> tuple[int, int]:
+    while at < end:
+        digit = np.uint64(data[np.uint64(at)]) - np.uint64(ZERO)
+        if digit > np.uint64(9):
+            break
+        mantissa, at = mantissa * 10 + int(np.int64(digit)), at + 1
+    return mantissa, at
 
 
 @helper
@@ -262,12 +276,12 @@ def _field(data: Bytes, at: int, end: int, width: int) -> tuple[int, int]:
 def _iso_time(data: Bytes, start: int, end: int) -> int:
     """ISO 8601 and its everyday relatives, which all begin with the year. No zone means UTC."""
     year, at = _field(data, start, end, 4)
-    mark = _peek(data, at, end)
+    mark = words.peek(data, at, end)
     marked = MINUS <= mark <= SLASH
     if at != start + 4:
         return NO_TIME
     month, at = _field(data, at + marked, end, 2)
-    if marked and _peek(data, at, end) != mark:
+    if marked and words.peek(data, at, end) != mark:
         return NO_TIME
     day, at = _field(data, at + marked, end, 2)
     leap_day = month == 2 and year % (4 if year % 100 else 400) == 0
@@ -276,10 +290,10 @@ def _iso_time(data: Bytes, start: int, end: int) -> int:
     midnight = (_days(year, month) + day - 1) * 86_400_000_000
     if at == end:
         return midnight
-    if _peek(data, at, end) != SPACE and _peek(data, at, end) | 0x20 != LETTER_T:
+    if words.peek(data, at, end) != SPACE and words.peek(data, at, end) | 0x20 != LETTER_T:
         return NO_TIME
     clock, at = _clock(data, at + 1, end)
-    offset = _zone(data, at + (_peek(data, at, end) == SPACE), end)
+    offset = _zone(data, at + (words.peek(data, at, end) == SPACE), end)
     return NO_TIME if clock < 0 or offset == NO_TIME else midnight + clock - offset
 
 
@@ -300,11 +314,11 @@ def _clock(data: Bytes, at: int, end: int) -> tuple[int, int]:
             return -1, at
         seconds += value * (3600 if parts == 0 else 60 if parts == 1 else 1)
         parts += 1
-        if parts < 3 and _peek(data, at, end) == COLON:
+        if parts < 3 and words.peek(data, at, end) == COLON:
             at += 1
         elif _digit(data, at, end) < 0:
             break
-    micros, mark = seconds * 1_000_000, _peek(data, at, end)
+    micros, mark = seconds * 1_000_000, words.peek(data, at, end)
     if parts == 3 and (mark == POINT or mark == COMMA):  # noqa: SIM109
         at += 1
         place = 5
@@ -318,10 +332,10 @@ def _clock(data: Bytes, at: int, end: int) -> tuple[int, int]:
 @helper
 def _zone(data: Bytes, at: int, end: int) -> int:
     """Microseconds ahead of UTC. A name after the offset, as Java and Go write, adds nothing."""
-    sign, offset = _peek(data, at, end), 0
+    sign, offset = words.peek(data, at, end), 0
     if sign == PLUS or sign == MINUS:  # noqa: SIM109
         hours, at = _field(data, at + 1, end, 2)
-        minutes, colon = 0, _peek(data, at, end) == COLON
+        minutes, colon = 0, words.peek(data, at, end) == COLON
         if colon or _digit(data, at, end) >= 0:
             minutes, at = _field(data, at + colon, end, 2)
         offset = (hours * 60 + minutes) * 60_000_000 if hours < 24 and minutes < 60 else -1

@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import cache, reduce
 from hashlib import blake2b
+from operator import or_
 
 import numpy as np
 
-from stream_detect.arrays import Array, Bytes, Hashes, Ints
+from stream_detect.arrays import Array, Bools, Bytes, Hashes, Ints
 from stream_detect.compiled import helper, kernel
+from stream_detect.events import words
 from stream_detect.events.batch import Texts
 from stream_detect.events.cells import (
     BARE,
@@ -25,11 +28,13 @@ from stream_detect.events.cells import (
     START,
     TEXT,
     Cells,
+    read_only,
 )
 from stream_detect.events.rejects import LONGEST_TEXT
 from stream_detect.events.values.scalars import EARLIEST, LATEST
 
-COPIED, UNUSUAL = 1, 2  # in place of a hash: the kernel wrote the text, or left it to Python
+UNUSUAL = 1  # in place of a hash: the kernel has left the text to Python
+RECENT = 256  # cells that are remembered, as the events of a record share many
 USUAL_BYTES = 48
 LONGEST_INTEGER = 20
 MINUS, POINT, ZERO = b"-.0"
@@ -45,8 +50,18 @@ def texts_of(values: Sequence[str | None]) -> Texts:
     data = np.frombuffer(bytearray().join(encoded), np.uint8)
     hashes = np.array([value is not None for value in values], np.uint64)
     starts = ends - lengths
-    hash_spans(data, starts, ends, hashes)
+    hash_spans(read_only(data), starts, ends, hashes)
     return Texts(data, starts, ends, hashes)
+
+
+@cache
+def constant_texts(values: tuple[str | None, ...]) -> Texts:
+    return texts_of(values)
+
+
+def is_among(texts: Texts, *values: str | None) -> Bools:
+    among: Bools = reduce(or_, (texts.hashes == each for each in constant_texts(values).hashes))
+    return among
 
 
 def distinct(texts: Texts) -> tuple[list[str], Ints]:
@@ -62,24 +77,24 @@ def distinct(texts: Texts) -> tuple[list[str], Ints]:
 def read_texts(cells: Cells, column: int) -> Texts:
     """A column as text in a buffer of its own. A whole number reads as 7, never as 7.0."""
     rows = len(cells.table)
-    starts, ends = np.empty(rows, np.int64), np.empty(rows, np.int64)
-    hashes = np.empty(rows, np.uint64)
+    (starts, ends), hashes = np.empty((2, rows), np.int64), np.empty(rows, np.uint64)
     size, data = rows * USUAL_BYTES, None
     while data is None or size > len(data):
-        data = np.empty(size, np.uint8)
-        size, plain = _copy(cells.data, cells.table, column, data, starts, ends, hashes)
+        data, recent = np.empty(size, np.uint8), np.zeros(RECENT, np.int64)
+        size, has_unusual = _copy(
+            cells.data, cells.table, column, recent, data, starts, ends, hashes
+        )
     data = data[:size]
-    if not plain:
-        unusual = np.flatnonzero(hashes == UNUSUAL if _is_utf8(data) else hashes)
+    is_valid = _is_utf8(data)
+    if has_unusual or not is_valid:
+        unusual = np.flatnonzero(hashes == UNUSUAL if is_valid else hashes)
         # Fractions and times mostly repeat, so each different cell is spelled once.
         alike = cells.table[unusual, column].view("V24").ravel()
         _, firsts, kinds = np.unique(alike, return_index=True, return_inverse=True)
-        spelled = texts_of([spell(cells, row, column) for row in unusual[firsts].tolist()]).take(
-            kinds
-        )
+        spelled = texts_of([spell(cells, row, column) for row in unusual[firsts].tolist()])
+        spelled = spelled.take(kinds)
         starts[unusual], ends[unusual] = spelled.starts + size, spelled.ends + size
-        data = np.concatenate([data, spelled.data])
-    hash_spans(data, starts, ends, hashes)
+        data, hashes[unusual] = np.concatenate([data, spelled.data]), spelled.hashes
     return Texts(data, starts, ends, hashes)
 
 
@@ -114,16 +129,26 @@ def spell(cells: Cells, row: int, column: int) -> str:
 
 @kernel
 def _copy(
-    data: Bytes, table: Ints, column: int, out: Bytes, starts: Ints, ends: Ints, marks: Hashes
+    data: Bytes,
+    table: Ints,
+    column: int,
+    recent: Ints,
+    out: Bytes,
+    starts: Ints,
+    ends: Ints,
+    hashes: Hashes,
 ) -> tuple[int, bool]:
-    """Returns the bytes used, or needed if `out` is too small, and whether all is plain ASCII."""
-    at, plain, bits = 0, True, 0
+    """Returns the bytes used, or needed if `out` is too small, and whether any are UNUSUAL."""
+    at, has_unusual = 0, False
     for row in range(len(table)):
-        kind, start, end = (
-            table[row, column, KIND],
-            table[row, column, START],
-            table[row, column, END],
-        )
+        cell = table[row, np.uint64(column)]
+        kind, start, end = cell[KIND], cell[START], cell[END]
+        place = np.uint64(start & RECENT - 1)
+        twin, recent[place] = np.uint64(recent[place]), row
+        other = table[twin, np.uint64(column)]
+        if other[START] == start and other[END] == end and other[KIND] == kind and row:
+            starts[row], ends[row], hashes[row] = starts[twin], ends[twin], hashes[twin]
+            continue
         if kind == FLOAT:
             number = np.int64(start).view(np.float64)
             if abs(number) < 1e18 and number == int(number):
@@ -133,14 +158,11 @@ def _copy(
         elif kind == BARE:
             end = _without_zero_fraction(data, start, end)
         is_span = TEXT <= kind <= COMPOUND and end - start <= LONGEST_TEXT
-        starts[row], marks[row] = at, COPIED
-        if at + (end - start if is_span else LONGEST_INTEGER) >= len(out):
-            return 2 * len(out) + LONGEST_TEXT, plain
+        starts[row], is_written = at, True
+        if at + (end - start if is_span else LONGEST_INTEGER) + 8 >= len(out):
+            return 2 * len(out) + LONGEST_TEXT, has_unusual
         if is_span:
-            for source in range(start, end):
-                bits |= data[np.uint64(source)]
-                out[np.uint64(at)] = data[np.uint64(source)]
-                at += 1
+            at = words.copy(data, start, end, out, at)
         elif kind == INTEGER and start > -(10**18):
             at = _write_integer(start, out, at)
         elif kind == BOOLEAN:
@@ -148,12 +170,14 @@ def _copy(
                 out[at] = BOOLEANS[source]
                 at += 1
         else:
-            marks[row] = 0 if kind <= NULL else UNUSUAL
-            plain &= kind <= NULL
+            hashes[row], is_written = np.uint64(UNUSUAL * (kind > NULL)), False
+            has_unusual |= kind > NULL
+        if is_written:
+            hashes[row] = _hash(out, starts[row], at)
         ends[row] = at
-        out[at] = 0  # or two broken characters could join up into a valid one
+        out[np.uint64(at)] = 0  # or two broken characters could join up into a valid one
         at += 1
-    return at, plain and bits < 0x80
+    return at, has_unusual
 
 
 @helper
@@ -199,17 +223,23 @@ def _number_alike(hashes: Hashes, table: Array, which: Ints, examples: Ints) -> 
 
 @kernel
 def hash_spans(data: Bytes, starts: Ints, ends: Ints, hashes: Hashes) -> None:
-    """Replace each entry of `hashes` that is not 0. Snapshots hold these, so they cannot change."""
+    """Replace each entry of `hashes` that is not 0."""
     for row in range(len(hashes)):
-        if not hashes[row]:
-            continue
-        state = _mix(np.uint64(ends[row] - starts[row] + 1))
-        at, end = starts[row], ends[row]
-        while at + 8 <= end:  # with a constant length, the compiler makes one load of a word
-            state, at = _mix(state ^ _word(data, at, 8)), at + 8
-        if at < end:
-            state = _mix(state ^ _word(data, at, end - at))
-        hashes[row] = state if state else np.uint64(1)
+        if hashes[row]:
+            hashes[row] = _hash(data, starts[row], ends[row])
+
+
+@helper
+def _hash(data: Bytes, at: int, end: int) -> np.uint64:
+    """Never 0. Snapshots hold these, so they cannot change."""
+    state = _mix(np.uint64(end - at + 1))
+    while at < end:
+        if at + 8 <= len(data):  # with a constant length, the compiler makes one load of a word
+            word = _word(data, at, 8) >> np.uint64(8 * max(at + 8 - end, 0))
+        else:
+            word = _word(data, at, end - at)
+        state, at = _mix(state ^ word), at + 8
+    return state if state else np.uint64(1)
 
 
 @helper

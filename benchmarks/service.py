@@ -1,6 +1,6 @@
 """What exactly-once state costs, with the default ensemble on Apache Kafka.
 
-    python -m benchmarks.service [snapshots] [restore] [latency] [memory] [--scale 0.1]
+    python -m benchmarks.service [snapshots] [restore] [latency] [storm] [memory] [--scale 0.1]
 
 `restore` takes over a minute. `memory` takes several, and some gigabytes of disk.
 """
@@ -12,6 +12,7 @@ from datetime import datetime
 
 import confluent_kafka
 import numpy as np
+import polars as pl
 
 from benchmarks import harness
 from benchmarks.formats import encoder
@@ -19,6 +20,7 @@ from benchmarks.harness import Traffic, Worker
 from tests.kafka.pipeline import Pipeline, wait_until
 
 EVENTS_PER_SECOND = 50_000
+STORM_KEYS, HISTORY_SECONDS, CALM_SECONDS, STORM_SECONDS = 10_000, 60, 20, 12
 
 
 def reading(worker, events):
@@ -106,6 +108,46 @@ def send_steadily(producer, topic, values):
     producer.flush()
 
 
+def storm(bench):
+    """All keys report each second. From when one of two zones goes wrong until its page is read."""
+    keys, random = np.arange(2 * round(STORM_KEYS * bench.scale)), np.random.default_rng(0)
+    traffic, source = Traffic(), Pipeline(bench.brokers, bench.folder, partitions=6)
+    fleet = pl.DataFrame({"host": keys, "service": keys // 2 % 50, "zone": keys % 2}).cast(str)
+    producer, encode = source.producer(), encoder("json", traffic.names, None)
+
+    def report(at, is_stormy=False):
+        values = random.normal(100, 5, (traffic.features, len(keys))).round(3)
+        values[0] += 500 * is_stormy * (keys % 2)
+        frame = fleet.with_columns(
+            **dict(zip(traffic.names, values, strict=True)), ts=int(at * 1e3)
+        )
+        for value, key in zip(encode(frame), fleet["host"], strict=True):
+            producer.produce(source.topic, value, key)
+        producer.flush()
+
+    def report_live(start):
+        for second in range(CALM_SECONDS + STORM_SECONDS):
+            time.sleep(max(0, start + second - time.time()))
+            report(start + second, second >= CALM_SECONDS)
+
+    monitor = {"labels": ["service", "zone"], "peers": "service"}
+    with bench.pipeline(traffic, monitor, source.topic) as pipe, Worker(pipe) as worker:
+        worker.said("Working on")
+        start, pages = time.time(), []
+        for second in range(-HISTORY_SECONDS, 0):
+            report(start + second)
+        sender = threading.Thread(target=report_live, args=(start,))
+        with pipe.consumer() as consumer:
+            consumer.assign([confluent_kafka.TopicPartition(pipe.settings["kafka"]["pages"], 0, 0)])
+            sender.start()
+            while sender.is_alive():
+                if message := consumer.poll(0.1):
+                    pages.append((time.time() - start - CALM_SECONDS, json.loads(message.value())))
+    source.delete(source.topic)
+    told = [f"after {delay:.1f} s: {page['summary']}" for delay, page in pages if delay > 0]
+    return f"{len(told)} in all; {'; '.join(told[:3])}"
+
+
 def memory(bench):
     """3,000 keys at a time, of which one is replaced every 200 events."""
     traffic = bench.scaled(Traffic(events=100_000_000, codec="zstd", churn=1 / 200))
@@ -125,5 +167,5 @@ def memory(bench):
 
 if __name__ == "__main__":
     harness.command(
-        __doc__, {each.__name__: each for each in (snapshots, restore, latency, memory)}
+        __doc__, {each.__name__: each for each in (snapshots, restore, latency, storm, memory)}
     )

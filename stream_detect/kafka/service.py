@@ -134,7 +134,7 @@ class Service:
         for stage in unused:
             log.info("No monitor uses %s; delete it once it has been taken over", stage.topic.name)
         self._metrics.beat(False, "compiling")
-        warm_up(self._config)
+        warm_up(self._config, shuffles=bool(layout.shuffles))
         self._started = self._announced = True
 
     def _recover(self, error: Exception) -> None:

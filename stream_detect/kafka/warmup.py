@@ -9,12 +9,13 @@ from stream_detect.events.batch import Batch
 from stream_detect.events.decoder import Decoder
 from stream_detect.events.values.texts import texts_of
 from stream_detect.kafka.clients.split import split
+from stream_detect.kafka.shuffle.packing import pack_texts
 from stream_detect.kafka.topics import settings_of
 
 EVENTS = 600  # enough for a key to get its own model, and to raise an alert
 
 
-def warm_up(config: Config) -> None:
+def warm_up(config: Config, shuffles: bool = True) -> None:
     """Run made-up events through the kernels that this configuration uses."""
     # Engines come first, so that the second core starts on their scorers at once. It gets longer
     # for them if windows and silence, which it does not compile, lead the way here.
@@ -24,6 +25,8 @@ def warm_up(config: Config) -> None:
     engines = [Engine([each], config.lateness_us, secret=secret) for each in monitors]
     split(b"", 0, 0)
     Decoder(config).warm_up()
+    if shuffles:
+        pack_texts(texts_of(["key"]), np.arange(1))
     for monitor, engine in zip(monitors, engines, strict=True):
         engine.process(_made_up(config, step=monitor.window_us or 1_000_000))
         engine.flush()  # which also refuses river's models if there is no secret

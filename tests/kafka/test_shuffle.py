@@ -3,6 +3,7 @@ import random
 from collections import Counter
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 from confluent_kafka.admin import NewPartitions
@@ -20,6 +21,7 @@ from stream_detect.kafka import task
 from stream_detect.kafka.shuffle import blocks, merge
 from stream_detect.kafka.shuffle.blocks import ACTIVE, Mark, Timed
 from stream_detect.kafka.shuffle.merge import Merge, Watermarks
+from stream_detect.kafka.shuffle.packing import pack_ints, unpack_ints
 from stream_detect.kafka.state.maintenance import inspect
 from stream_detect.kafka.state.setups import Setup
 from stream_detect.kafka.topics import placement
@@ -69,6 +71,37 @@ def test_blocks_carry_each_event_once_and_never_ahead_of_its_time():
             seen.append(time)
     assert sorted(seen) == sorted([*range(0, 1000, 2), *range(1, 1500, 2)])
     assert reached == [998] * 3
+
+
+def test_texts_that_never_repeat_still_fit_their_blocks():
+    part = timed(0, range(200))
+    hosts = [f"{row:0300}" for row in range(200)]
+    part = part._replace(batch=replace(part.batch, texts={"host": texts_of(hosts)}))
+    values = [v for _, v in blocks.route([part], [Mark(0, 199, ACTIVE)], 1, MONITORS, 1, 3000)]
+    decoded = [blocks.decode(value, MONITORS) for value in values]
+    assert max(map(len, values)) < 3100
+    assert [host for _, each in decoded for host in _hosts(each.batch)] == hosts
+    assert [block.marks[0].time for block, _ in decoded] == [e.clock[-1] for _, e in decoded]
+
+
+def _hosts(batch):
+    return [batch.texts["host"][row] for row in range(len(batch))]
+
+
+@pytest.mark.parametrize("ends", [(5, 5), (-3, 252), (-3, 253), (0, 2**32), (-(2**63), 2**63 - 1)])
+def test_integers_of_any_range_survive_packing(ends):
+    assert unpack_ints(pack_ints(np.array(ends))).tolist() == list(ends)
+
+
+def test_a_block_of_the_first_release_is_read():
+    events = timed(1, range(1, 5))
+    batch, hosts = events.batch, events.batch.texts["host"]
+    integers = np.r_[batch.partitions, batch.offsets, batch.times, events.clock + 1, events.heard]
+    texts = hosts.data, (hosts.ends - hosts.starts).astype(np.uint16), hosts.hashes
+    columns = {"cpu": batch.numbers["cpu"].data}, {"host": [each.data for each in texts]}
+    _, read = blocks.decode(msgspec.msgpack.encode((1, 2, [], integers.data, *columns)), MONITORS)
+    assert _hosts(read.batch) == _hosts(batch)
+    assert (read.batch.offsets.tolist(), read.clock.tolist()) == ([2, 3, 4, 5], [2, 3, 4, 5])
 
 
 def test_a_damaged_block_is_read_or_refused():

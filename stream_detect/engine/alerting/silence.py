@@ -41,10 +41,17 @@ class Silence:
         if not self._period:
             return
         # For each row: its slot, or -1 if it is not this monitor's event, and its source.
-        rows = np.full((3, len(stretch.moments.clock)), -1)
+        rows = np.full((3, len(stretch)), -1)
         if events:
-            sources = events.slots, events.batch.partitions, events.batch.offsets
-            rows[:, events.positions - stretch.first] = sources
+            own = (
+                slice(None)
+                if len(events.slots) == len(stretch)
+                else events.positions - stretch.first
+            )
+            for row, column in enumerate(
+                (events.slots, events.batch.partitions, events.batch.offsets)
+            ):
+                rows[row, own] = column
         keys, stream = self._state.keys["silence"], self._state.shared["silence"][0]
         changes = np.empty((len(keys) + 4 * rows.shape[1], STOPPED + 1), np.int64)
         count = _watch(rows, *stretch.moments, self._period, keys, stream, self._due, changes)

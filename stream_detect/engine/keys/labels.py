@@ -101,9 +101,8 @@ class Labels:
 
     def membership(self, slots: Ints, positions: Ints) -> Membership:
         """As of just before these positions."""
-        runs = self._keys[self._name]
-        hashes = runs["value"][slots] * ~runs["hidden"][slots]
-        lives = self._keys[self._life][slots]
+        runs, lives = (self._keys[name].take(slots, axis=0) for name in (self._name, self._life))
+        hashes = runs["value"] * ~runs["hidden"]
         membership = Membership(hashes, lives["restarted"].copy(), lives["rested"].copy())
         if len(self._changed_at):
             following = np.searchsorted(self._changed_at, _place(slots, positions))

@@ -12,14 +12,15 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from stream_detect.arrays import Array, Bytes, Ints
-from stream_detect.compiled import kernel
+from stream_detect.arrays import Floats, Ints
 from stream_detect.config import Monitor
 from stream_detect.engine.keys.names import key_hashes
 from stream_detect.errors import UserError
 from stream_detect.events.batch import Batch, Texts, concat
+from stream_detect.kafka.shuffle import packing
+from stream_detect.kafka.shuffle.packing import PackedInts, PackedTexts
 
-VERSION = 1
+VERSION = 2  # it reads the first too
 ACTIVE = -1  # in place of a quiet time: the source may have records waiting
 CAUGHT_UP = -2  # it has events, and has read them as they came for a while
 # A mark's rank is the sum of what speaks for its source's clock.
@@ -46,15 +47,17 @@ class Timed(NamedTuple):
 
 
 class Block(Struct, array_like=True):
-    """Columns are little-endian. A bytearray is decoded into aligned, writable memory."""
+    """In version 1, the integers stand whole and one column after the other, and have no codes."""
 
     version: int
     sources: int
     marks: list[Mark]
-    integers: bytearray  # partitions, offsets, times, clock and heard, one after the other
-    numbers: dict[str, bytearray]
-    texts: dict[str, tuple[bytearray, bytearray, bytearray]]  # data, lengths and hashes
-    elements: bytearray | None = None
+    # Partitions, offsets and times; then clock and heard, each less the time.
+    integers: list[PackedInts] | bytearray = msgspec.field(default_factory=bytearray)
+    numbers: dict[str, bytearray] = {}
+    texts: dict[str, PackedTexts] = {}
+    elements: PackedInts | None = None
+    codes: dict[str, PackedInts] = {}  # which of its texts each event has
 
 
 def route(
@@ -69,7 +72,7 @@ def route(
 
     A block's events take about `block_bytes`.
     """
-    empty = msgspec.msgpack.encode(Block(VERSION, sources, marks, bytearray(), {}, {}))
+    empty = msgspec.msgpack.encode(Block(VERSION, sources, marks))
     if not parts:
         yield from ((partition, empty) for partition in range(partitions))
         return
@@ -79,22 +82,28 @@ def route(
     order = np.argsort(events.clock, kind="stable")
     order = order[np.argsort(owners[order], kind="stable")]
     bounds = np.cumsum(np.bincount(owners, minlength=partitions))
-    sizes = _row_bytes(events.batch)
+
+    def cut(rows: Ints, pieces: int, is_last: bool) -> Iterator[bytes]:
+        for piece in np.array_split(rows, min(pieces, len(rows))):
+            ends = is_last and piece[-1] == rows[-1]
+            told = marks if ends else _held_back(marks, int(events.clock[piece[-1]]))
+            block = encode(events, piece, told, sources)
+            if (size := len(block) - len(empty)) <= block_bytes or len(piece) == 1:
+                yield block
+            else:
+                yield from cut(piece, size // block_bytes + 1, ends)
+
+    # As if texts repeated. If they do not, a piece turns out too large and is cut again.
+    row_bytes = 16 + 8 * len(events.batch.numbers) + 4 * len(events.batch.texts)
     for partition, rows in enumerate(np.split(order, bounds[:-1])):
-        if not len(rows):
-            yield partition, empty
-            continue
-        filled = np.cumsum(sizes[rows])
-        cuts = np.searchsorted(filled, np.arange(block_bytes, filled[-1], block_bytes))
-        *earlier, last = (piece for piece in np.split(rows, cuts) if len(piece))
-        for piece in earlier:
-            # The pieces that follow may hold events from this time on, from any of the sources.
-            reached = int(events.clock[piece[-1]])
-            held = [
-                Mark(mark.source, min(mark.time, reached), ACTIVE, PROVISIONAL) for mark in marks
-            ]
-            yield partition, encode(events, piece, held, sources)
-        yield partition, encode(events, last, marks, sources)
+        pieces = len(rows) * row_bytes // block_bytes + 1
+        for block in cut(rows, pieces, is_last=True) if len(rows) else [empty]:
+            yield partition, block
+
+
+def _held_back(marks: list[Mark], reached: int) -> list[Mark]:
+    """The pieces that follow may hold events from this time on, from any of the sources."""
+    return [Mark(mark.source, min(mark.time, reached), ACTIVE, PROVISIONAL) for mark in marks]
 
 
 def _select(batch: Batch, monitors: Sequence[Monitor]) -> Batch:
@@ -108,48 +117,30 @@ def join(parts: Sequence[Timed]) -> Timed:
     return Timed(concat(batches), np.concatenate(clocks), np.concatenate(heard))
 
 
-def _row_bytes(batch: Batch) -> Ints:
-    fixed = np.full(len(batch), 48 + 8 * len(batch.numbers) + 10 * len(batch.texts))
-    return sum((texts.ends - texts.starts for texts in batch.texts.values()), fixed)
-
-
 def encode(events: Timed, rows: Ints, marks: list[Mark], sources: int) -> bytes:
-    batch = events.batch
-    columns = batch.partitions, batch.offsets, batch.times, events.clock, events.heard
-    integers = np.concatenate([column[rows] for column in columns])
-    numbers = {path: column[rows].data for path, column in batch.numbers.items()}
-    texts = {path: _pack(column.take(rows)) for path, column in batch.texts.items()}
-    block = (VERSION, sources, marks, integers.data, numbers, texts)
-    elements = () if batch.elements is None else (batch.elements[rows].data,)
-    return msgspec.msgpack.encode((*block, *elements))
-
-
-def _pack(texts: Texts) -> tuple[memoryview, ...]:
-    lengths = texts.ends - texts.starts
-    data = np.empty(lengths.sum(), np.uint8)
-    _gather(texts.data, texts.starts, texts.ends, data)
-    return data.data, lengths.astype(np.uint16).data, texts.hashes.data
-
-
-@kernel
-def _gather(data: Bytes, starts: Ints, ends: Ints, out: Bytes) -> None:
-    at = 0
-    for row in range(len(starts)):
-        for position in range(starts[row], ends[row]):
-            out[np.uint64(at)] = data[np.uint64(position)]
-            at += 1
+    batch, times = events.batch, events.batch.times[rows]
+    block = Block(VERSION, sources, marks)
+    lags = events.clock[rows] - times, events.heard[rows] - times
+    integers = batch.partitions[rows], batch.offsets[rows], times, *lags
+    block.integers = list(map(packing.pack_ints, integers))
+    block.numbers = {path: bytearray(column[rows]) for path, column in batch.numbers.items()}
+    for path, column in batch.texts.items():
+        block.texts[path], block.codes[path] = packing.pack_texts(column, rows)
+    if batch.elements is not None:
+        block.elements = packing.pack_ints(batch.elements[rows])
+    return msgspec.msgpack.encode(block)
 
 
 def decode(value: bytes | None, monitors: Sequence[Monitor]) -> tuple[Block, Timed]:
     """A block's events. A column that was not yet wanted when it was written reads as missing."""
     try:
         block = msgspec.msgpack.decode(value or b"", type=Block)
-        if block.version != VERSION:
+        if not 1 <= block.version <= VERSION:
             raise ValueError(f"it has version {block.version}")
         if not all(0 <= mark.source < block.sources < 1 << 20 for mark in block.marks):
             raise ValueError("it names an unknown source")
         return block, _events(block, monitors)
-    except (msgspec.DecodeError, ValueError) as error:
+    except (msgspec.DecodeError, ValueError, IndexError) as error:
         raise UserError(
             f"a record in a shuffle topic is not a block that this version can read: {error}. "
             "Only this service may write there. `stream-detect state reset CONFIG` skips it"
@@ -157,28 +148,37 @@ def decode(value: bytes | None, monitors: Sequence[Monitor]) -> tuple[Block, Tim
 
 
 def _events(block: Block, monitors: Sequence[Monitor]) -> Timed:
-    integers = np.frombuffer(block.integers, np.int64).reshape(5, -1)
-    rows = integers.shape[1]
+    partitions, offsets, times, clock, heard = _integers(block.integers)
+    rows = len(times)
 
-    def column(packed: bytearray | None, dtype: type, missing: float = 0) -> Array:
-        if packed is None:
-            return np.full(rows, missing, dtype)
-        return np.frombuffer(packed, dtype).reshape(rows)
+    def numbers(path: str) -> Floats:
+        if path not in block.numbers:
+            return np.full(rows, np.nan)
+        return np.frombuffer(block.numbers[path], float).reshape(rows)
 
     def texts(path: str) -> Texts:
-        data, packed_lengths, hashes = block.texts.get(path, (bytearray(), None, None))
-        lengths = column(packed_lengths, np.uint16)
-        if lengths.sum() != len(data):
-            raise ValueError("its texts are cut short")
-        ends = np.cumsum(lengths, dtype=np.int64)
-        return Texts(np.frombuffer(data, np.uint8), ends - lengths, ends, column(hashes, np.uint64))
+        if path not in block.texts:
+            nowhere = np.zeros(rows, np.int64)
+            return Texts(np.empty(0, np.uint8), nowhere, nowhere, np.zeros(rows, np.uint64))
+        column = packing.unpack_texts(block.texts[path], block.codes.get(path))
+        if len(column.hashes) != rows:
+            raise ValueError("its columns differ in length")
+        return column
 
     batch = Batch(
-        integers[0],
-        integers[1],
-        integers[2],
-        {p: column(block.numbers.get(p), float, np.nan) for m in monitors for p in m.numbers},
+        partitions,
+        offsets,
+        times,
+        {path: numbers(path) for monitor in monitors for path in monitor.numbers},
         {path: texts(path) for monitor in monitors for path in monitor.texts},
-        None if block.elements is None else column(block.elements, np.int64),
+        None if block.elements is None else packing.unpack_ints(block.elements).reshape(rows),
     )
-    return Timed(batch, integers[3], integers[4])
+    return Timed(batch, clock, heard)
+
+
+def _integers(packed: list[PackedInts] | bytearray) -> Ints:
+    if isinstance(packed, bytearray):
+        return np.frombuffer(packed, np.int64).reshape(5, -1)
+    columns = np.stack(list(map(packing.unpack_ints, packed)))
+    columns[3:] += columns[2]
+    return columns

@@ -1,12 +1,12 @@
 """All monitors of one partition, on one clock."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from stream_detect.arrays import Ints
+from stream_detect.arrays import Bools, Ints
 from stream_detect.config import units
 from stream_detect.config.commands import Command, Feedback, Forget, Mute
 from stream_detect.config.monitor import Monitor
@@ -178,8 +178,9 @@ class Engine:
         """Those in force."""
         return self._commands.in_force()
 
-    def labels_of(self, monitor: str, slot: int) -> dict[str, str]:
-        return self._pipelines[monitor].labels_of(slot)
+    def matching(self, monitor: str, match: Mapping[str, str], slots: Ints) -> Bools:
+        """Which of these keys a mute with this `match` would pick now."""
+        return self._pipelines[monitor].oversight.matching(match, slots)
 
     def open_incidents(self) -> list[Alert]:
         """Their firing alerts. Silences are left out."""

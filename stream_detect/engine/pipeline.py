@@ -49,15 +49,15 @@ class Pipeline:
         self._retirement = Retirement(state, monitor.memory_bytes, expiry)
         self._labels = Labels(state, monitor) if monitor.label_fields else None
         self._alerts = Alerts(monitor, topic, state.keys, self._labels)
-        self._oversight = Oversight(monitor, state.keys, self._labels)
-        self._silence = Silence(state, monitor.silence_us, self._alerts, self._oversight)
+        self.oversight = Oversight(monitor, state.keys, self._labels)
+        self._silence = Silence(state, monitor.silence_us, self._alerts, self.oversight)
         self._windows = Windows(state, monitor) if monitor.window_us else None
         self._features = self._windows or EventFeatures(state, monitor)
         self._fields = set(monitor.numbers) & {feature.field for feature in monitor.terms}
         self._columns = monitor.numbers, monitor.texts
         self._alerter = None
         if monitor.measures or monitor.categories:
-            around = Surroundings(self._alerts, self._labels, self._oversight, timed, secret, share)
+            around = Surroundings(self._alerts, self._labels, self.oversight, timed, secret, share)
             self._alerter = Alerter(state, monitor, around)
         self._scored: list[Scored] = []
         self._counts: Counter[str] = Counter()
@@ -118,9 +118,6 @@ class Pipeline:
 
     def notes(self) -> list[Note]:
         return self._labels.collect() if self._labels else []
-
-    def labels_of(self, slot: int) -> dict[str, str]:
-        return (self._labels.of(slot) if self._labels else {}) | self._monitor.fixed_labels
 
     def _events(self, stretch: Stretch, batch: Batch, ages: Ints) -> Events | None:
         where, moments = self._monitor.filter, stretch.moments
@@ -239,7 +236,7 @@ class Pipeline:
 
     def obey(self, commands: Sequence[Mute | Feedback], now: int) -> None:
         """These are now all the commands in force."""
-        self._oversight.take(commands)
+        self.oversight.take(commands)
         self._silence.reports.reconsider(now)
 
     def dismiss(self, feedback: Feedback, now: int) -> None:

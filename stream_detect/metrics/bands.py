@@ -112,20 +112,16 @@ class Bands:
         [due] = np.nonzero(now - known["reviewed_at"] > REVIEW_SECONDS)
         if len(rows := np.append(new, due[:MOST_REVIEWED])):
             self._release_idle(now)
-            for row in rows[np.unique(scored.slots[rows], return_index=True)[1]].tolist():
+            rows = rows[np.unique(scored.slots[rows], return_index=True)[1]]
+            selected = engine.matching(self._monitor.name, self._match, scored.slots[rows])
+            for row, is_selected in zip(rows.tolist(), selected.tolist(), strict=True):
                 slot, holder = int(scored.slots[row]), Holder(scored.key(row), partition)
-                seat = self._seat(holder, self._selects(holder.key, slot, engine), now)
+                seat = self._seat(holder, is_selected, now)
                 slots[slot] = hashes[row], seat, now
                 if seat != NO_SEAT:
                     self._hashes[seat] = hashes[row]
         seats = slots["seat"][scored.slots].astype(np.int64)
         return np.where(self._hashes[seats] == hashes, seats, NO_SEAT)
-
-    def _selects(self, key: str, slot: int, engine: Engine) -> bool:
-        labels = {"key": key}
-        if self._match.keys() - labels.keys():
-            labels |= engine.labels_of(self._monitor.name, slot)
-        return self._match.items() <= labels.items()
 
     def _seat(self, holder: Holder, selected: bool, now: float) -> int:
         seat = self._seats.get(holder.key, NO_SEAT)

@@ -103,9 +103,10 @@ def test_sparse_keys_cost_nothing_per_tick():
     assert result.counts["windows"] == 10_000
 
 
-def test_a_long_gap_makes_a_bounded_number_of_empty_windows():
-    result = run(batch_of(np.r_[0:100, 10**8 : 10**8 + 100]), window="1s")
-    assert 200 < result.counts["windows"] < 500
+@pytest.mark.parametrize(("season", "most"), [("none", 500), ("auto", 500 + 8 * 100)])
+def test_a_long_gap_makes_a_bounded_number_of_empty_windows(season, most):
+    result = run(batch_of(np.r_[0:100, 10**8 : 10**8 + 100]), window="1s", season=season)
+    assert 200 < result.counts["windows"] < most
 
 
 def test_the_cut_off_window_at_the_end_of_a_file_can_only_be_too_full():
@@ -137,3 +138,12 @@ def test_the_false_alarm_rate_holds_for_counts(shape):
     result = run(batch, key="key", window="1m", alpha=1e-3, detectors=None)
     assert result.counts["scored"] > 150_000
     assert result.counts["flagged"] <= 1.5e-3 * result.counts["scored"]
+
+
+@pytest.mark.parametrize(("season", "last_minute"), [("auto", 480 + 1440), ("none", 480 + 256)])
+def test_a_key_that_is_busy_by_day_stays_active_through_the_night(season, last_minute):
+    seconds = np.sort(np.r_[np.arange(480), np.arange(2400)]) * 60.0
+    keys = ["shop" if row < 960 and row % 2 else "always" for row in range(len(seconds))]
+    settings = {"key": "key", "window": "1m", "season": season, "detectors": ["zscore"]}
+    result = run(batch_of(seconds, key=keys), **settings)
+    assert result.seconds[np.array(result.keys) == "shop"].max() == 60 * last_minute

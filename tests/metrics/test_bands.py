@@ -81,7 +81,7 @@ def test_a_key_that_takes_anothers_slot_is_not_taken_for_it():
 def test_known_keys_cost_no_look_at_their_labels(monkeypatch):
     worker = Worker(labels=["zone"], export_bands={"zone": "a"})
     worker.feed(FLEET)
-    monkeypatch.setattr(worker.engine, "labels_of", pytest.fail)
+    monkeypatch.setattr(worker.engine, "matching", pytest.fail)
     worker.feed(FLEET)
     assert worker.keys() == set(FLEET)
 

@@ -5,12 +5,14 @@ earned them by being active, so their cost is bounded by the events and not by t
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_detect.arrays import Bools, Ints
 from stream_detect.compiled import helper, kernel
 from stream_detect.config.monitor import Monitor
+from stream_detect.config.units import DAY
 from stream_detect.engine.features.counters import Counters
 from stream_detect.engine.features.culprits import Culprits, finer_labels
 from stream_detect.engine.features.window_features import WindowFeatures
@@ -28,6 +30,14 @@ POINTS_AT_ONCE = 1 << 17
 SLOT, WINDOW, PARTITION, OFFSET = range(4)  # an open window
 FILLED, SCORED_TO, ACTIVE_TO, LAST_PARTITION, LAST_OFFSET = range(5)  # a key
 FIRST_WINDOW, COUNT = WINDOW, 4  # a run of empty windows is like an open one, with a count
+
+
+class _Credit(NamedTuple):
+    """In empty windows: what a filled one adds, and the limits of what a key then has."""
+
+    earned: int
+    least: int
+    most: int
 
 
 class Windows:
@@ -49,12 +59,14 @@ class Windows:
         self._active = NO_SLOTS
         self._skips_outages = bool(monitor.silence_us)
 
-        seasonal = (monitor.season_us or 0) // self._length
+        named = (monitor.season_us or 0) // self._length
+        usual = named or monitor.is_seasonal * DAY // self._length
         has_totals = any(feature.is_total for feature in monitor.measures)
-        self._most_earned = max(MOST_EARNED, seasonal) * has_totals
-        self._earned = EARNED_IN_SEASON if seasonal else EARNED
-        if not monitor.key_fields:
-            self._earned = self._most_earned
+        self._credit = _Credit(
+            earned=EARNED_IN_SEASON if named else EARNED,
+            least=0 if monitor.key_fields else max(MOST_EARNED, named),
+            most=max(MOST_EARNED, usual) * has_totals,
+        )
 
     @property
     def _closed(self) -> int:
@@ -150,9 +162,7 @@ class Windows:
         keys = self._state.keys["windows"]
         slots = np.union1d(self._active, filled[:, SLOT])
         runs = np.empty((len(filled) + len(slots), 5), np.int64)
-        runs = runs[
-            : _find_runs(filled, slots, closed, self._earned, self._most_earned, keys, runs)
-        ]
+        runs = runs[: _find_runs(filled, slots, closed, self._credit, keys, runs)]
         self._active = slots[keys[slots, ACTIVE_TO] > closed]
         counts = runs[:, COUNT]
         empty: Ints = np.repeat(runs[:, :COUNT], counts, axis=0)
@@ -228,7 +238,7 @@ def _note(
 
 @kernel
 def _find_runs(
-    filled: Ints, slots: Ints, closed: int, earned: int, most: int, keys: Ints, runs: Ints
+    filled: Ints, slots: Ints, closed: int, terms: _Credit, keys: Ints, runs: Ints
 ) -> int:
     """Each key's runs of empty windows: before each filled one, in order, and after the last."""
     count = 0
@@ -238,7 +248,8 @@ def _find_runs(
         count = _add_run(runs, count, slot, key, window - 1)
         key[FILLED] += 1
         saved = max(key[ACTIVE_TO] - window + 1, 0) if key[FILLED] > 1 else 0
-        credit = min(saved + earned, most) if key[FILLED] > TRIAL_WINDOWS else 0
+        credit = min(max(saved + terms.earned, terms.least), terms.most)
+        credit *= key[FILLED] > TRIAL_WINDOWS
         key[SCORED_TO], key[ACTIVE_TO] = window, window + credit
         key[LAST_PARTITION], key[LAST_OFFSET] = filled[row, PARTITION], filled[row, OFFSET]
     for slot in slots:

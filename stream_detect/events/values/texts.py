@@ -64,12 +64,16 @@ def is_among(texts: Texts, *values: str | None) -> Bools:
     return among
 
 
+def first_of_each(hashes: Hashes) -> tuple[Ints, Ints]:
+    """A row for each different hash, and which of them each row has."""
+    which, examples = np.empty((2, len(hashes)), np.int64)
+    table = np.zeros(2 << len(hashes).bit_length(), np.int32)
+    return examples[: _number_alike(hashes, table, which, examples)], which
+
+
 def distinct(texts: Texts) -> tuple[list[str], Ints]:
     """The different texts, and which of them each is."""
-    count = len(texts.hashes)
-    which, examples = np.empty((2, count), np.int64)
-    table = np.zeros(2 << count.bit_length(), np.int32)
-    rows = examples[: _number_alike(texts.hashes, table, which, examples)]
+    rows, which = first_of_each(texts.hashes)
     spans = zip(texts.starts[rows].tolist(), texts.ends[rows].tolist(), strict=True)
     return [str(texts.data[a:b].data, "utf-8", "backslashreplace") for a, b in spans], which
 

@@ -149,7 +149,7 @@ def test_the_image_runs_the_services_of_compose_without_compiling(image, service
 def test_the_image_has_its_extras_and_a_user_who_cannot_change_it(image):
     script = """if True:
         import os, botocore, stream_detect.events.schemas.framing as framing
-        framing.warm_up("protobuf")
+        framing.warm_up("protobuf", lists=False)
         print(os.getuid(), os.access(os.path.dirname(framing.__file__), os.W_OK))"""
     assert subprocess.check_output([*image.run(), "python", "-c", script]) == b"10001 False\n"
 

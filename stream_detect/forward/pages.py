@@ -5,6 +5,9 @@ the alerts without a mark, whatever the forwarder's own configuration says of la
 
 When the labels are taken away, or the pager begins anew, it resolves its open pages as `forgotten`,
 though their faults go on. That is held back here until the page's incidents have resolved.
+
+When labels come, an incident that fired without a mark resolves with one, and as a page too. The
+first of the two is taken, since a restart may go back further in one topic than in the other.
 """
 
 import time
@@ -24,6 +27,8 @@ class Pages:
         self._marked: dict[str, Entry] = {}
         self._open: dict[str, Entry] = {}
         self._held_back: dict[str, Entry] = {}
+        self._unmarked: dict[str, Entry] = {}
+        self._resolved_early: dict[str, Entry] = {}  # whose pages are still to say so
         self._just_closed: list[Entry] = []
 
     def sift(self, entries: Iterable[Entry]) -> list[Entry]:
@@ -37,7 +42,7 @@ class Pages:
     def followed(self) -> list[Entry]:
         """What a restart must read again. The latest sift's pages may not be delivered yet."""
         oldest = time.time() - LONGEST_INCIDENT_SECONDS
-        for entries in (self._marked, self._open):
+        for entries in (self._marked, self._open, self._unmarked, self._resolved_early):
             for incident in [name for name, each in entries.items() if each.written_at < oldest]:
                 del entries[incident]
         kept = self._marked, self._open, self._held_back
@@ -47,19 +52,29 @@ class Pages:
         incident, is_forgotten = page.alert["incident"], page.alert.get("reason") == "forgotten"
         if is_forgotten and incident in self._open and self._has_members(page.alert):
             self._held_back[incident] = page
-        else:
-            self._follow(self._open, page)
+            return
+        is_told = False
+        if page.alert["status"] != "firing":
+            self._unmarked.pop(incident, None)
+            is_told = bool(self._resolved_early.pop(incident, None)) and incident not in self._open
+        self._follow(self._open, page)
+        if not is_told:
             yield page
 
     def _take_alert(self, entry: Entry) -> Iterator[Entry]:
         incident, ends = entry.alert["incident"], entry.alert["status"] != "firing"
-        if (ends and incident in self._held_back) or not (
-            entry.paged_in or self._grouped(incident)
-        ):
+        first = self._unmarked.pop(incident, None) if ends else None
+        if first and entry.paged_in:
+            self._resolved_early[incident] = entry
+            self._just_closed.append(first)
+        is_page = not (entry.paged_in or self._grouped(incident))
+        if is_page or first or (ends and incident in self._held_back):
             yield entry
             if ends:
                 self._close(self._open, incident)
                 self._close(self._held_back, incident)
+            elif entry.opens_incident:
+                self._unmarked.setdefault(incident, entry)
         if entry.paged_in or ends:
             self._follow(self._marked, entry)
         if ends:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests import servers
-from tests.forward.commands import alert, group, invoke, printed
+from tests.forward.commands import ago, alert, group, invoke, printed
 
 ZONE = {"zone": "b"}
 A, B = alert("a", labels=ZONE), alert("b", labels=ZONE)
@@ -114,6 +114,18 @@ def test_a_restart_does_not_revive_what_resolved_in_the_other_topic(topic, hook)
         hook.received.clear()
         invoke("forward", topic, "--alertmanager", hook.url)
     assert [each["labels"]["incident"] for body in hook.received for each in body] == ["lasting"]
+
+
+def test_an_incident_sent_again_after_a_stop_resolves_again_though_labels_came(topic, hook):
+    """A stop keeps its place in the alerts at an old incident, and in the pages at their end."""
+    topic.write(alert("old", time=ago(48)), alert("over"))
+    topic.create(topic.pages).raise_(ended(alert("over")))
+    topic.page(ended(alert("over")), LONE)
+    hook.answers += [200, 200, 401]
+    assert invoke("forward", topic, "--webhook", hook.url).exit_code == 2
+    invoke("forward", topic, "--webhook", hook.url)
+    over = [each for each in story(hook) if each.startswith("over")]
+    assert over == ["over firing", "over resolved"] * 2
 
 
 def test_labels_and_annotations_reach_alertmanager_beside_its_own(topic, tmp_path):

@@ -73,6 +73,7 @@ class Outbox:
     records: int = 0
     rejects: Counter[str] = field(default_factory=Counter)
     rejected_commands: int = 0
+    lost: int = 0  # offsets that were deleted before they were read
     timestamps: list[Ints] = field(default_factory=list)
 
 

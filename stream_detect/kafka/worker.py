@@ -267,6 +267,7 @@ class Worker:
             sum((each.rejects for each in outboxes), Counter[str]()),
             time.time() - timestamps[timestamps >= 0] / 1000,
         )
+        self._metrics.records_lost(sum(each.lost for each in outboxes))
         for _ in range(sum(each.rejected_commands for each in outboxes)):
             self._metrics.command_rejected()
         if alerts := [alert for each in outboxes for alert in each.alerts]:

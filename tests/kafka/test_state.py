@@ -265,7 +265,7 @@ def test_deleted_input_is_reported_and_passed(crashed, caplog, deleted_to, said)
         [confluent_kafka.TopicPartition(crashed.topic, 0, deleted_to)]
     ).values()
     deletion.result()
-    crashed.run()
+    assert total(crashed.run(), "lost_records_total") == max(deleted_to - 16_000, 0)
     assert said in caplog.text
     assert learned(crashed) == sent(FIRST + EVENTS[deleted_to:])
 

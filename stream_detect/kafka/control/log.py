@@ -8,7 +8,7 @@ from kafka import TopicPartition
 from kafka.errors import TopicAuthorizationFailedError
 
 from stream_detect.config import Config
-from stream_detect.config.commands import Command, Feedback, Mute, Withdraw
+from stream_detect.config.commands import Command, Feedback, Mute, standing
 from stream_detect.kafka.clients.logs import LogReader
 from stream_detect.kafka.control.records import Entry, decode
 from stream_detect.kafka.task import Place
@@ -52,14 +52,7 @@ class ControlLog:
         return [(place, entry) for place, entry in self._entries.items() if place.offset >= first]
 
     def standing(self) -> list[Mute | Feedback]:
-        """Those that have not been withdrawn, in the order in which they were given."""
-        found: dict[str, Mute | Feedback] = {}
-        for command, _ in self._entries.values():
-            if isinstance(command, Mute | Feedback):
-                found[command.id] = command
-            elif isinstance(command, Withdraw):
-                found.pop(command.id, None)
-        return list(found.values())
+        return standing(command for command, _ in self._entries.values())
 
     def _read(self, end: Place) -> None:
         if end == self.end:

@@ -85,7 +85,9 @@ class Restorer:
                     "%s: offsets %d to %d were deleted before they were read, and are not scored",
                     *(task.label, task.progress.offset, present.start - 1),
                 )
+                lost = present.start - task.progress.offset
                 _move(task, present.start)
+                task.outbox.lost += lost
             task.committed = offset or Committed(task.progress.offset)
             yield task
 

@@ -16,8 +16,10 @@ log = logging.getLogger(__name__)
 
 SETTLE_SECONDS = 30.0
 LEAP_SECONDS = 60  # event time that gains this much on the wall clock is a backlog being read
-# An incident that was abandoned never resolves. This is Kafka's usual retention.
-LONGEST_INCIDENT_SECONDS = 7 * 86400
+# An incident that was abandoned never resolves. One that is first seen after Kafka's usual
+# retention is taken for such. One that has been delivered is followed for longer than a silent
+# key is kept by default, since to let go of it looks like a recovery.
+ABANDONED_SECONDS, LONGEST_INCIDENT_SECONDS = 7 * 86400, 35 * 86400
 
 
 class History:
@@ -64,7 +66,7 @@ class History:
         kept = [
             entry
             for entries in due
-            if now - entries[-1].written_at < LONGEST_INCIDENT_SECONDS
+            if now - entries[-1].written_at < ABANDONED_SECONDS
             for entry in entries
         ]
         self.passed_over += sum(map(len, due)) - len(kept)

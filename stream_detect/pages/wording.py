@@ -1,11 +1,17 @@
 """A group's pages, as alert.schema.json describes them."""
 
-from hashlib import blake2b
 from statistics import median_low
 from typing import Any
 
 from stream_detect.config.units import SECOND, spell_duration
-from stream_detect.engine.alerting.alerts import VERSION, WHOLE_STREAM, iso
+from stream_detect.engine.alerting.alerts import (
+    RECOVERIES,
+    VERSION,
+    WHOLE_STREAM,
+    digest,
+    iso,
+    strength,
+)
 from stream_detect.engine.alerting.explanations import MOST_IN_SUMMARY, Field
 from stream_detect.engine.output import Alert
 from stream_detect.pages.findings import Finding, shared_labels
@@ -30,13 +36,13 @@ def opening(findings: list[Finding], now: int) -> Alert:
     lead, scope = findings[0], findings[0].scope
     first = next(case for case in lead.cases if case.held)
     alert = first.held[0]
-    incident = _digest("group", alert["id"], *first.symptom)
+    incident = digest("group", alert["id"], *first.symptom)
     clauses = [_clause(each, each is lead) for each in findings[:MOST_IN_SUMMARY]]
     if len(findings) > MOST_IN_SUMMARY:
         clauses.append(f"and {len(findings) - MOST_IN_SUMMARY} more")
     return {
         "version": VERSION,
-        "id": _digest(incident, "firing"),
+        "id": digest(incident, "firing"),
         "incident": incident,
         "status": "firing",
         "kind": "group",
@@ -55,7 +61,6 @@ def opening(findings: list[Finding], now: int) -> Alert:
 
 def firing(group: Group) -> Alert:
     """The page with its members as they are now."""
-    peak = group.peak
     membership: dict[str, Any] = {
         "last": group.last_shown,
         "patience": group.patience / SECOND,
@@ -64,32 +69,27 @@ def firing(group: Group) -> Alert:
         "size": group.size,
         "members": list(group.listed),
     }
-    return group.page | {
-        "score": peak,
-        "p_value": None if peak is None else float(f"{10.0**-peak:.3g}"),
-        "group": group.page["group"] | membership,
-    }
+    peak = {"score": None, "p_value": None} if group.peak is None else strength(group.peak)
+    return group.page | peak | {"group": group.page["group"] | membership}
 
 
 def resolved(group: Group, now: int) -> Alert:
     page, length = firing(group), max(now - group.began, 0)
     reason = max(sorted(group.reasons), key=group.reasons.__getitem__, default="normal")
     ending = "over" if reason in ("normal", "returned") else f"ended ({reason})"
-    members = f"{group.size:,} member{'s' * (group.size > 1)}"
+    members = f"{group.size:,} member{'s' * (group.size > 1)} in all"
+    others = sorted(group.reasons.keys() - {reason, *RECOVERIES})
+    members += "".join(f", of which {group.reasons[each]:,} ended as {each}" for each in others)
     return page | {
-        "id": _digest(page["incident"], "resolved"),
+        "id": digest(page["incident"], "resolved"),
         "status": "resolved",
         "time": max(iso(now) or "", page["time"]),
         "reason": reason,
         "started": page["time"],
         "duration": length / SECOND,
-        "summary": f"{ending} after {spell_duration(length)}, with {members} in all; "
+        "summary": f"{ending} after {spell_duration(length)}, with {members}; "
         f"began: {page['summary']}",
     }
-
-
-def _digest(*parts: str) -> str:
-    return blake2b(" ".join(parts).encode(), digest_size=12).hexdigest()
 
 
 def _clause(finding: Finding, leads: bool) -> str:

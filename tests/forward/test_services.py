@@ -38,8 +38,11 @@ def mute(topic):
 
 def test_slack_gets_rich_text_at_its_own_pace(topic, hook, forward):
     topic.write(PAGE, alert("a", "resolved"), group("g", zone="b"))
+    topic.write(alert("dead", "resolved", reason="idle"))
     assert forward("slack").exit_code == 0
-    firing, resolved, grouped = hook.received
+    firing, resolved, grouped, idle = hook.received
+    assert idle["text"].startswith("No longer followed: host-dead")
+    assert "check_mark" not in json.dumps(idle)
     assert firing["text"] == "Firing: host-a (load): a is firing"
     section, code = firing["blocks"][0]["elements"]
     assert "\nzone: b\n" in "".join(each.get("text", "") for each in section["elements"])
@@ -67,20 +70,22 @@ def test_teams_gets_a_card_and_a_failure_under_a_200_is_noticed(topic, hook, for
 def test_pagerduty_resolves_the_same_incident_and_each_key_has_its_progress(topic, hook, forward):
     topic.write(PAGE)
     forward("pagerduty")
-    topic.write(alert("a", id="worse", started=PAGE["time"]), alert("a", "resolved"))
-    forward("pagerduty")
-    first, again, last = hook.received
+    for page in alert("a", id="worse", started=PAGE["time"]), alert("a", "resolved"):
+        topic.write(page)
+        forward("pagerduty")
+    first, again, last, its_end = hook.received
     assert hook.requests[0][0] == "/v2/enqueue"
     assert last == {"routing_key": KEY, "dedup_key": "a", "event_action": "resolve"}
-    for trigger in (first, again):
-        assert (last | {"event_action": "trigger"}).items() <= trigger.items()
+    assert its_end == last | {"dedup_key": "a/worse"}
+    for trigger, end in (first, last), (again, its_end):
+        assert (end | {"event_action": "trigger"}).items() <= trigger.items()
     payload = first["payload"]
     assert (payload["summary"], payload["source"]) == ("host-a (load): a is firing", "host-a")
     assert (payload["severity"], again["payload"]["severity"]) == ("warning", "error")
     assert {"zone": "b", "to mute": mute(topic)}.items() <= payload["custom_details"].items()
     assert first["links"] == [{"href": RUNBOOK, "text": "runbook"}]
     forward("pagerduty", "1" * 32)
-    assert len(hook.received) == 6
+    assert len(hook.received) == 8
 
 
 @pytest.mark.parametrize("service", SERVICES)

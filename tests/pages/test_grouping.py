@@ -25,6 +25,13 @@ def test_a_slow_zone_is_one_page_that_resolves_with_its_last_member():
     assert (resolved["incident"], resolved["time"]) == (firing["incident"], iso(micros(3039)))
 
 
+def test_a_groups_end_tells_of_members_that_did_not_recover():
+    script = Script()
+    for n, alert in enumerate(script.storm(0, script.where(zone="b"))):
+        script.resolve(3000, alert, "adopted" if n < 4 else "normal")
+    assert "40 members in all, of which 4 ended as adopted;" in pages_of(script)[-1]["summary"]
+
+
 def test_a_lone_incident_is_its_own_alerts():
     script = Script()
     first = script.fire(0, "host-1")

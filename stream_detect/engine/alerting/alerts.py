@@ -30,8 +30,9 @@ ENDINGS = {
     "forgotten": "key forgotten",
     "dismissed": "marked as false",
 }
+RECOVERIES = ("normal", "returned", "dismissed")  # after any other ending, the fault may go on
 
-Place = tuple[int, ...]  # a partition, an offset and, in a record of several events, an element
+Source = tuple[int, ...]  # a partition, an offset and, in a record of several, an element
 
 
 class Placed(NamedTuple):
@@ -68,7 +69,7 @@ def iso(time: int) -> str | None:
     return None if time == NO_TIME else f"{np.datetime64(time // 1000, 'ms')}Z"
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return blake2b(" ".join(map(str, parts)).encode(), digest_size=12).hexdigest()
 
 
@@ -94,7 +95,7 @@ class Alerts:
         alerts = []
         for at, row in enumerate(rows.tolist()):
             alert = self.of_point("outlier", points, row)
-            alert.update(_strength(verdicts.scores.item(row)), **accounts[at].members())
+            alert.update(strength(verdicts.scores.item(row)), **accounts[at].members())
             alert["detectors"] = {
                 name: each[at] for name, each in members.items() if finite(each[at]) is not None
             }
@@ -107,10 +108,10 @@ class Alerts:
         """An alert with no explanation yet. `subject` tells it from others of the same point."""
         monitor, batch = self._monitor, points.batch
         slot, time = points.slots.item(row), points.times.item(row)
-        place: Place = points.partitions.item(row), points.offsets.item(row)
+        source: Source = points.partitions.item(row), points.offsets.item(row)
         if batch is not None and batch.elements is not None:
-            place += (batch.elements.item(row),)
-        alert = self._begin(kind, slot, time, place, iso(time), *subject)
+            source += (batch.elements.item(row),)
+        alert = self._begin(kind, slot, time, source, iso(time), *subject)
         if monitor.window_us:
             alert["window"] = {"start": iso(time - monitor.window_us), "end": alert["time"]}
         if monitor.include and batch is not None:
@@ -118,9 +119,9 @@ class Alerts:
         return alert | self._labelled(slot, points.positions.item(row), batch, row)
 
     def unlike_peers(
-        self, slot: int, position: int, time: int, place: Place, fields: list[Field], score: float
+        self, slot: int, position: int, time: int, source: Source, fields: list[Field], score: float
     ) -> Alert:
-        alert = self._begin("outlier", slot, time, place, iso(time), "peers") | _strength(score)
+        alert = self._begin("outlier", slot, time, source, iso(time), "peers") | strength(score)
         alert |= {
             "detectors": {"peers": alert["score"]},
             "cause": "peers",
@@ -137,7 +138,7 @@ class Alerts:
         extent = f"{tally.flagged:,} flagged {unit}{'s' * (tally.flagged > 1)}"
         if tally.duration:
             extent += f" in {spell_duration(tally.duration)}"
-        alert = _ended(firing, time, reason, tally.duration) | _strength(tally.peak)
+        alert = _ended(firing, time, reason, tally.duration) | strength(tally.peak)
         for each in firing.get("adopted", ()):
             extent += printable(
                 f"; {each['name']} was {each['old']:.4g} and is now {each['new']:.4g}"
@@ -186,14 +187,20 @@ class Alerts:
         return alert | {"last_seen": iso(heard)}
 
     def _begin(
-        self, kind: str, slot: int | None, time: int, place: Place, shown: str | None, *subject: str
+        self,
+        kind: str,
+        slot: int | None,
+        time: int,
+        source: Source,
+        shown: str | None,
+        *subject: str,
     ) -> Alert:
         # The topic stays out of the ids, so that a file of a partition's events gives the same.
         key = WHOLE_STREAM if slot is None else self._keys.objects["name"][slot]
-        incident = _digest(self._monitor.name, kind, time, *place, slot is None, key, *subject)
+        incident = digest(self._monitor.name, kind, time, *source, slot is None, key, *subject)
         return {
             "version": VERSION,
-            "id": _digest(incident, "firing"),
+            "id": digest(incident, "firing"),
             "incident": incident,
             "status": "firing",
             "kind": kind,
@@ -205,7 +212,7 @@ class Alerts:
             "summary": "",
             "fields": [],
             "detectors": {},
-            "source": self._source(place),
+            "source": self._source(source),
         }
 
     def _labelled(
@@ -221,9 +228,9 @@ class Alerts:
             added["labels"] = labels | monitor.fixed_labels
         return added
 
-    def _source(self, place: Place) -> dict[str, Any]:
+    def _source(self, source: Source) -> dict[str, Any]:
         names = ("partition", "offset", "element")
-        return {"topic": self._topic, **dict(zip(names, place, strict=False))}
+        return {"topic": self._topic, **dict(zip(names, source, strict=False))}
 
 
 def given_up(firing: Alert, now: int | None) -> Alert:
@@ -253,13 +260,18 @@ def is_repeated(alert: Alert) -> bool:
     return alert["status"] == "firing" and "started" in alert
 
 
-def _strength(score: float) -> dict[str, float]:
+def is_recovery(alert: Alert) -> bool:
+    """Whether a `resolved` alert or page says that all is well."""
+    return alert.get("reason", "normal") in RECOVERIES
+
+
+def strength(score: float) -> dict[str, float]:
     return {"score": round(score, 3), "p_value": float(f"{10.0**-score:.3g}")}
 
 
 def _ended(firing: Alert, time: int, reason: str, duration: int | None) -> Alert:
     return firing | {
-        "id": _digest(firing["incident"], "resolved"),
+        "id": digest(firing["incident"], "resolved"),
         "status": "resolved",
         "time": iso(time),
         "reason": reason,

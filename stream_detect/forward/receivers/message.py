@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
-from stream_detect.engine.alerting.alerts import WHOLE_STREAM, is_repeated
+from stream_detect.engine.alerting.alerts import WHOLE_STREAM, is_recovery, is_repeated
 from stream_detect.engine.output import Alert
 from stream_detect.forward.receivers.text import inert, shell_word, size
 from stream_detect.metrics.label_names import beside
@@ -23,11 +24,17 @@ class Sender(NamedTuple):
     path: str
 
 
+class Heading(StrEnum):
+    FIRING = "Firing"
+    RESOLVED = "Resolved"
+    GIVEN_UP = "No longer followed"
+
+
 @dataclass(frozen=True)
 class Message:
     """Every part is inert, and within its size."""
 
-    firing: bool
+    heading: Heading
     subject: str
     summary: str
     facts: dict[str, str]
@@ -36,7 +43,7 @@ class Message:
 
     @property
     def title(self) -> str:
-        return f"{'Firing' if self.firing else 'Resolved'}: {self.subject}"
+        return f"{self.heading}: {self.subject}"
 
 
 def message_of(page: Alert, sender: Sender) -> Message:
@@ -47,8 +54,9 @@ def message_of(page: Alert, sender: Sender) -> Message:
     own = {"keys": _members(page), "time": page["time"], "incident": page["incident"]}
     facts = beside(own | {"from": sender.name}, beside(page.get("labels", {}), others))
     shown = {inert(k, NAME): inert(v, VALUE) for k, v in facts.items() if v}
+    ending = Heading.RESOLVED if is_recovery(page) else Heading.GIVEN_UP
     return Message(
-        firing,
+        Heading.FIRING if firing else ending,
         inert(_subject(page), TITLE),
         inert("again: " * is_repeated(page) + page["summary"], SUMMARY) or "no summary",
         _fitting(shown, MOST_FACTS, FACTS),

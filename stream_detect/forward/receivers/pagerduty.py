@@ -1,10 +1,16 @@
-"""PagerDuty's Events API v2. The incident is the `dedup_key`, so sending twice does no harm."""
+"""PagerDuty's Events API v2. The incident is the `dedup_key`, so sending twice does no harm.
+
+A trigger with the key of an open alert notifies nobody, so each further `firing` has its own.
+"""
 
 import logging
+import time
 from typing import Any
 
+from stream_detect.engine.alerting.alerts import is_repeated
 from stream_detect.engine.output import Alert
 from stream_detect.forward.entry import Entry
+from stream_detect.forward.history import LONGEST_INCIDENT_SECONDS
 from stream_detect.forward.receivers.base import Receiver
 from stream_detect.forward.receivers.endpoint import Endpoint
 from stream_detect.forward.receivers.message import Sender, message_of
@@ -23,6 +29,7 @@ class PagerDuty(Receiver):
     def __init__(self, endpoint: Endpoint, sender: Sender, routing_key: str) -> None:
         super().__init__([endpoint], sender)
         self._routing_key = routing_key
+        self._repeats: dict[str, dict[str, Entry]] = {}  # by open incident and `dedup_key`
         if len(routing_key) != KEY_LENGTH:
             log.warning("PagerDuty may refuse the routing key: it is not %d characters", KEY_LENGTH)
 
@@ -33,12 +40,26 @@ class PagerDuty(Receiver):
     def send(self, entries: list[Entry]) -> None:
         for entry in entries:
             page = entry.alert
-            event = self._trigger(page) if page["status"] == "firing" else {}
-            common = {
-                "routing_key": self._routing_key,
-                "dedup_key": page["incident"][:LONGEST_NAME],
-            }
-            self.endpoints[0].post(common | {"event_action": "resolve"} | event)
+            if page["status"] == "firing":
+                self._post(_dedup_key(page), self._trigger(page))
+                continue
+            for key in [_dedup_key(page), *self._repeats.get(page["incident"], ())]:
+                self._post(key, {"event_action": "resolve"})
+
+    def remember(self, entry: Entry, delivered_at: float) -> None:
+        page = entry.alert
+        if page["status"] != "firing":
+            self._repeats.pop(page["incident"], None)
+        elif is_repeated(page):
+            self._repeats.setdefault(page["incident"], {})[_dedup_key(page)] = entry
+
+    def followed(self) -> list[Entry]:
+        oldest = time.time() - LONGEST_INCIDENT_SECONDS
+        entries = (entry for each in self._repeats.values() for entry in each.values())
+        return [entry for entry in entries if entry.written_at > oldest]
+
+    def _post(self, key: str, event: dict[str, Any]) -> None:
+        self.endpoints[0].post({"routing_key": self._routing_key, "dedup_key": key} | event)
 
     def _trigger(self, page: Alert) -> dict[str, Any]:
         message = message_of(page, self.sender)
@@ -59,3 +80,8 @@ class PagerDuty(Receiver):
             "payload": {name: value for name, value in payload.items() if value},
             "links": [{"href": url, "text": name} for name, url in message.links.items()],
         }
+
+
+def _dedup_key(page: Alert) -> str:
+    key: str = f"{page['incident']}/{page['id']}" if is_repeated(page) else page["incident"]
+    return key[:LONGEST_NAME]

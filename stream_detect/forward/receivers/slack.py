@@ -5,7 +5,13 @@ from typing import Any
 
 from stream_detect.forward.entry import Entry
 from stream_detect.forward.receivers.base import Receiver
-from stream_detect.forward.receivers.message import Message, message_of
+from stream_detect.forward.receivers.message import Heading, Message, message_of
+
+SIGNS = {
+    Heading.FIRING: "red_circle",
+    Heading.RESOLVED: "white_check_mark",
+    Heading.GIVEN_UP: "grey_question",
+}
 
 
 class Slack(Receiver):
@@ -17,7 +23,7 @@ class Slack(Receiver):
 
 
 def _body(message: Message) -> dict[str, Any]:
-    sign = "red_circle" if message.firing else "white_check_mark"
+    sign = SIGNS[message.heading]
     lines = [{"type": "emoji", "name": sign}, _text(f" {message.title}\n", bold=True)]
     lines.append(_text(f"{message.summary}\n"))
     for name, value in message.facts.items():

@@ -5,8 +5,9 @@ from typing import Any
 
 from stream_detect.forward.entry import Entry
 from stream_detect.forward.receivers.base import Receiver
-from stream_detect.forward.receivers.message import Message, message_of
+from stream_detect.forward.receivers.message import Heading, Message, message_of
 
+COLOURS = {Heading.FIRING: "Attention", Heading.RESOLVED: "Good", Heading.GIVEN_UP: "Default"}
 HIDDEN_FAILURE = re.compile(r"returned HTTP error ([45]\d\d)")  # a connector says so under a 200
 
 
@@ -22,7 +23,7 @@ class Teams(Receiver):
 
 
 def _body(message: Message) -> dict[str, Any]:
-    colour = "Attention" if message.firing else "Good"
+    colour = COLOURS[message.heading]
     blocks = [
         _block(_run(message.title, weight="Bolder", size="Medium", color=colour)),
         _block(_run(message.summary)),

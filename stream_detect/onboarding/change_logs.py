@@ -2,12 +2,16 @@
 
 import base64
 import binascii
+import math
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from stream_detect.events.roles import TIME_WORDS, Profile, profiles
+from stream_detect.config.units import DAY
+from stream_detect.events.roles import TIME_WORDS, Profile, as_number, as_times, mostly, profiles
 from stream_detect.onboarding.draft import Settings, monitor
+
+NEAR_DAYS = 400
 
 
 class ChangeLog(NamedTuple):
@@ -20,10 +24,12 @@ class ChangeLog(NamedTuple):
     def kept(self) -> str:
         return f"{self.operation} != {self.deleted}"
 
-    def columns(self, fields: list[Profile]) -> tuple[list[Profile], dict[str, str]]:
+    def columns(
+        self, fields: list[Profile], time: Profile | None
+    ) -> tuple[list[Profile], dict[str, str]]:
         """Those of the new row that are worth watching, and why others are left out."""
         own = [f for f in fields if f.path.startswith(self.row) and not f.path.startswith("__")]
-        dates = [f for f in own if f.role == "number" and TIME_WORDS & set(f.words[-1:])]
+        dates = [each for each in own if each.role == "number" and _is_a_date(each, time)]
         left_out = {each.path: "a date" for each in dates}
         left_out["before, source and the like"] = "the change log's own bookkeeping"
         return [each for each in own if each not in dates], left_out
@@ -32,6 +38,14 @@ class ChangeLog(NamedTuple):
         deletes = {"deletes": {"value": "count", "where": f"{self.operation} == {self.deleted}"}}
         rules = {"direction": "up", "min_change": 10}
         return monitor("deletes", "many rows go at once", window="1m", features=deletes, **rules)
+
+
+def _is_a_date(field: Profile, time: Profile | None) -> bool:
+    """Debezium writes one as the days since 1970."""
+    if TIME_WORDS & set(field.words[-1:]):
+        return True
+    today = as_times(time.values[:1])[0] // DAY if time else math.nan
+    return mostly(abs(as_number(value) - today) <= NEAR_DAYS for value in field.values)
 
 
 def change_log(paths: Collection[str]) -> ChangeLog | None:

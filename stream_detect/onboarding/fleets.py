@@ -60,7 +60,8 @@ def key_labels(events: list[Event], fields: list[Profile], key: Profile) -> Labe
         changes = sum(a != b for a, b in values if None not in (a, b))
         return changes <= MOST_CHANGES * len(pairs) and each.distinct < key.distinct
 
-    steady = [each for each in fields if _is_a_name(each) and is_steady(each)]
+    present = [each for each in fields if len(each.values) > len(events) / 2]
+    steady = [each for each in present if _is_a_name(each) and is_steady(each)]
     labels = named_labels(steady)
     if known_name(key.path) in MACHINES and len(pairs) >= len(events) / 2:
         for each in (each for each in steady if each.role == "text" and each.distinct > 1):

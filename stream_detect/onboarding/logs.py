@@ -15,6 +15,9 @@ from stream_detect.onboarding import fleets
 from stream_detect.onboarding.draft import Settings, monitor
 
 MESSAGE_WORDS = ("message", "msg", "log", "body", "line")
+VAGUE_WORDS = ("m", "event", "payload")  # as Serilog, structlog and Google Cloud name it
+SHIPPERS_OWN = ("@metadata.", "agent.", "ecs.", "input.", "log.file.", "log.offset")  # Beats'
+FEWEST_MEASURES = 10  # different values; a number with fewer is a level, a version or an account
 LOGINS = re.compile(r"(Failed|Accepted) (password|publickey)|Invalid user|authentication failure")
 REMEMBERED_TEMPLATES = 4096
 EPISODE_SECONDS = 300
@@ -28,13 +31,28 @@ Words = tuple[str, ...]
 def message_field(fields: list[Profile]) -> Profile | None:
     def is_message(each: Profile) -> bool:
         sentences = sum(isinstance(value, str) and " " in value for value in each.values)
-        return (
-            each.words[-1:] != []
-            and each.words[-1] in MESSAGE_WORDS
-            and sentences > len(each.values) / 4
-        )
+        names = MESSAGE_WORDS + VAGUE_WORDS * (each.role == "free text")
+        return bool(set(each.words[-1:]) & set(names)) and sentences > len(each.values) / 4
 
     return max(filter(is_message, fields), key=lambda each: len(each.values), default=None)
+
+
+def why_not_watched(field: Profile) -> str | None:
+    """For what stands beside a log's message, and is neither a label nor a measurement."""
+    if field.path.startswith(SHIPPERS_OWN):
+        return "the shipper's own bookkeeping"
+    is_code = field.role == "number" and field.distinct < FEWEST_MEASURES
+    return "the messages' templates tell more" if is_code else None
+
+
+def of_requests() -> Settings:
+    """For an access log, whose lines are all of one kind."""
+    features = {
+        "rate": "count",
+        "errors": {"value": "share", "where": "status >= 500", "direction": "up"},
+        "refused": {"value": "share", "where": "status >= 400 and status < 500", "direction": "up"},
+    }
+    return monitor("requests", window="1m", features=features)
 
 
 def learn_templates(messages: list[Any]) -> list[str]:

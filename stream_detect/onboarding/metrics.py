@@ -10,9 +10,18 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from stream_detect.events.roles import Profile, as_feature, as_number, as_times, profiles
+from stream_detect.config.units import SECOND
+from stream_detect.events.roles import (
+    TIME_WORDS,
+    Profile,
+    as_feature,
+    as_number,
+    as_times,
+    profiles,
+    words_of,
+)
 from stream_detect.onboarding import fleets
-from stream_detect.onboarding.draft import Draft, Sample, Settings, monitor
+from stream_detect.onboarding.draft import Draft, Sample, Settings, given, monitor
 from stream_detect.onboarding.percentages import percentages
 from stream_detect.onboarding.senders import of_senders
 from stream_detect.onboarding.times import choose_time, time_settings
@@ -42,9 +51,14 @@ NAME_FIELDS = {
     "signal",
 }
 KIND_WORDS = {"type", "kind", "field", "variable", "parameter", "item", "counter", "unit"}
-VALUE_FIELDS = {"value", "val", "metric value", "reading"}
+VALUE_FIELDS = {"value", "val", "metric value", "reading", "average"}
 LABEL_FIELDS = {"quantile", "le", "version", "code", "status", "cpu", "core"}
 SERIES = ["name", "labels"]
+LEAST_CHANGE = given(min_change=("5%", "a steady series can be unusual without mattering"))
+PER_SECOND = 1, 1e3, 1e6, 1e9  # the units in which times are told
+DAY_SECONDS = 86_400
+
+Readings = dict[tuple[str, ...], list[float]]  # by series, in order of time
 
 
 def of_series(sample: Sample, time: str | None) -> Draft:
@@ -57,11 +71,11 @@ def of_series(sample: Sample, time: str | None) -> Draft:
     counters: list[str] = []
     if settings.series:
         names = {str(event.get("name")) for event in events}
-        ignored = _ignored(names)
+        ignored = _ignored(names, _clocks(events, when))
         names = {name for name in names if not _matches(name, tuple(ignored))}
         events = [event for event in events if str(event.get("name")) in names]
         plain = [event for event in events if event.get("type") != "histogram"]
-        counters, gauges = _counters(plain, "name", SERIES, "value", when)
+        counters, gauges = _counters(_readings(plain, SERIES, "value", when))
         series = replace(
             settings.series, counters=_patterns(counters), gauges=gauges, ignored=ignored
         )
@@ -76,14 +90,25 @@ def of_series(sample: Sample, time: str | None) -> Draft:
     monitors = _of_gauges(
         Gauges(levels, "name", SERIES, ["value"], labels), ["type == gauge"], True
     )
-    counting = monitor("counters", key=SERIES, where="type == counter", features=["rate(value)"])
-    monitors.append(counting + labelled)
+    totals = [e for e in events if e.get("type") == "counter" or e.get("name") in counters]
+    rated = _of_counters(
+        _readings(totals, SERIES, "value", when), SERIES, "value", "type == counter"
+    )
+    monitors.append(rated + labelled)
     if not settings.series or any(event.get("type") == "histogram" for event in events):
         features = ["median(buckets)", "p95(buckets)"]
         timing = monitor("histograms", key=SERIES, where="type == histogram", features=features)
-        monitors.append(timing + labelled)
+        monitors.append(timing + LEAST_CHANGE + labelled)
     monitors += of_senders(events, beside, when, are_metrics=True)
     return Draft(time_settings(when), settings, monitors)
+
+
+def _of_counters(readings: Readings, key: list[str], value: str, where: str) -> Settings:
+    steps = [later > earlier for each in readings.values() for earlier, later in pairwise(each)]
+    lone = None if steps and all(steps) else 2
+    persistence = lone, "a counter that mostly stands still takes a lone step now and then"
+    rated = monitor("counters", key=key, where=where, features=[f"rate({value})"])
+    return rated + given(persistence=persistence) + LEAST_CHANGE
 
 
 class Gauges(NamedTuple):
@@ -118,6 +143,7 @@ def _of_gauges(gauges: Gauges, tests: list[str], timed: bool) -> list[Settings]:
     others, value = [each for each in values if each not in apart], as_feature(features[0])
     about = "a model for each series"
     monitors = [of_some("gauges", about, others, _among(name, "not in", apart), value)]
+    monitors[0] += LEAST_CHANGE
     for limit, names in limited.items():
         title = f"{limit.resource}-{limit.side}-{limit.limit}"
         limited_value, test = {features[0]: limit.settings(timed)}, _among(name, "in", names)
@@ -182,26 +208,32 @@ def of_rows(
     series = [name, *(each for each in fields if each not in (name, value) and _is_label(each))]
     numbers = [each for each in fields if each.role == "number" and each not in series]
     key, paths = [each.path for each in series], [each.path for each in numbers]
-    counters = _counters(events, name.path, key, value.path, time)[0] if time else []
+    readings = _readings(events, key, value.path, time) if time else {}
+    counters = _counters(readings)[0]
     labels = {"metric": name.path} | fleets.named_labels(series[1:])
     levels = [event for event in events if str(event.get(name.path)) not in counters]
     gauges = Gauges(levels, name.path, key, sorted(paths, key=value.path.__ne__), labels)
     monitors = _of_gauges(gauges, _among(name.path, "not in", counters), bool(time))
     for where in _among(name.path, "in", counters):
-        counting = monitor("counters", key=key, where=where, features=[f"rate({value.path})"])
-        monitors.append(counting + fleets.settings(labels))
+        totals = {each: own for each, own in readings.items() if each[0] in counters}
+        monitors.append(_of_counters(totals, key, value.path, where) + fleets.settings(labels))
     return series + numbers, monitors
 
 
-def _counters(
-    events: list[dict[str, Any]], name: str, key: list[str], value: str, time: Profile | None
-) -> tuple[list[str], list[str]]:
-    """The names of counters, and of gauges that are named like counters."""
+def _readings(
+    events: list[dict[str, Any]], key: list[str], value: str, time: Profile | None
+) -> Readings:
+    """The key begins with the metric's name."""
     times = as_times([event.get(time.path if time else "") for event in events])
     readings = defaultdict(list)
     for event in (events[row] for row in times.argsort(kind="stable")):
-        if event.get(name) is not None and not math.isnan(number := as_number(event.get(value))):
-            readings[str(event[name]), *(str(event.get(path)) for path in key)].append(number)
+        if event.get(key[0]) is not None and not math.isnan(number := as_number(event.get(value))):
+            readings[tuple(str(event.get(path)) for path in key)].append(number)
+    return readings
+
+
+def _counters(readings: Readings) -> tuple[list[str], list[str]]:
+    """The names of counters, and of gauges that are named like counters."""
     rises, falls = Counter[str](), Counter[str]()
     for (metric, *_), numbers in readings.items():
         rises[metric] += sum(later > earlier for earlier, later in pairwise(numbers))
@@ -221,11 +253,23 @@ def _counters(
     return counters, gauges
 
 
-def _ignored(names: set[str]) -> list[str]:
-    """Noise, and sums that would page for a second time what their quantiles have."""
+def _clocks(events: list[dict[str, Any]], time: Profile | None) -> set[str]:
+    """The metrics that tell a recent time. A count can pass for one, so the name must agree."""
+    named = [each for each in events if TIME_WORDS & set(words_of(str(each.get("name"))))]
+    seconds = as_times([each.get(time.path if time else "") for each in named]) / SECOND
+    return {
+        str(event.get("name"))
+        for event, now in zip(named, seconds.tolist(), strict=True)
+        if any(abs(as_number(event.get("value")) / unit - now) < DAY_SECONDS for unit in PER_SECOND)
+    }
+
+
+def _ignored(names: set[str], clocks: set[str]) -> list[str]:
+    """Noise, times, and sums that would page for a second time what their quantiles have."""
     sums = sorted(name.removesuffix("_sum") for name in names if name.endswith("_sum"))
     told = [f"{_literal(each)}_sum" for each in sums if names & {each, f"{each}_bucket"}]
     noise = [each for each in NOISE if any(fnmatchcase(name, each) for name in names)]
+    noise += sorted(_literal(each) for each in clocks if not _matches(each, NOISE))
     return noise + (["*_sum"] if told and len(told) == len(sums) else told)
 
 

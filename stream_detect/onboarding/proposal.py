@@ -16,6 +16,8 @@ from stream_detect.onboarding.logs import (
     learn_templates,
     message_field,
     of_messages,
+    of_requests,
+    why_not_watched,
 )
 from stream_detect.onboarding.percentages import Percentage, percentages
 from stream_detect.onboarding.senders import of_senders
@@ -50,12 +52,21 @@ def propose(sample: Sample, key: str | None = None, time: str | None = None) -> 
         if path not in (None, RECORD_KEY, *paths):
             raise UserError(f"the sample has no field {path!r}. {suggestion(path or '', paths)}")
     settings = sample.input or Input()
+    if settings.pattern == "access" and not key:
+        return _of_access_log(sample)
     if not (settings.has_series or settings.feed == "otlp_spans"):
         return _of_rows(sample, key, time)
     if key:
         raise UserError("--key does not apply to metrics and spans; change `key` in the draft")
     is_spans = settings.feed == "otlp_spans"
     return metrics.of_spans(sample) if is_spans else metrics.of_series(sample, time)
+
+
+def _of_access_log(sample: Sample) -> Draft:
+    fields = profiles(sample.events)
+    when = choose_time(fields, len(sample.events))
+    monitors = [of_requests(), *of_senders(sample.events, fields, when)]
+    return Draft(time_settings(when), sample.input, monitors)
 
 
 def _of_rows(sample: Sample, key: str | None, time: str | None) -> Draft:
@@ -71,11 +82,12 @@ def _of_rows(sample: Sample, key: str | None, time: str | None) -> Draft:
         fields[RECORD_KEY] = Profile(RECORD_KEY, "id", list(filter(None, sample.record_keys)))
 
     if changes:
-        rest, draft.left_out = changes.columns(rest)
+        rest, draft.left_out = changes.columns(rest, when)
         draft.monitors += [changes.of_deletes()] if timed else []
     told: list[str] = []
     if message := None if changes else message_field(rest):
-        rest.remove(message)
+        draft.left_out = {each.path: why for each in rest if (why := why_not_watched(each))}
+        rest = [each for each in rest if each is not message and each.path not in draft.left_out]
         labels = fleets.named_labels(rest)
         episode = events_in(EPISODE_SECONDS, events, when)
         draft.monitors += of_messages(message, key, labels, bool(timed), episode)

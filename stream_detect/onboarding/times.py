@@ -47,7 +47,11 @@ CLOCKS = [
     " %I:%M %p",
     " %I:%M:%S %p",
 ]
-PATTERNS = [*map("".join, product(DATES, CLOCKS)), "%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %Y"]
+PATTERNS = [
+    *map("".join, product(DATES, CLOCKS)),
+    *("%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S.%f %Y"),
+    "%m%d %H:%M:%S.%f",
+]
 IN_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 EXCEL_DAYS = 32_874, 73_000  # from 1990
 MISSED_SENDINGS, SHORTEST_SILENCE, FEWEST_GAPS = 10, 5 * MINUTE, 20

@@ -12,13 +12,17 @@ from stream_detect.events.values.strings import column_of, strings
 
 ISO_TIME = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[-+]\d\d:?\d\d)?"
 BSD_TIME = r"[A-Z][a-z][a-z] [ \d]?\d \d\d:\d\d:\d\d"
+C_TIME = rf"[A-Z][a-z][a-z] {BSD_TIME}(?:\.\d+)? \d{{4}}"
+BEFORE_TIME = r'(?:level=\w+ |\[?[A-Za-z]+\]?[ :] *)??(?:\[|(?:time|timestamp|ts|t)="?)?'
 PATTERNS = {
     "syslog": rf"(?:<\d+>)?(?P<time>{BSD_TIME}|{ISO_TIME}) (?P<host>[^ ]+) "
     r"(?P<program>[^ \[:]+)(?:\[\d+\])?: ?",
     "rfc5424": r"<\d+>1 (?P<time>[^ ]+) (?P<host>[^ ]+) (?P<program>[^ ]+) [^ ]+ [^ ]+ "
     r"(?:-|(?:\[(?:[^\]\\]|\\.)*\])+) ?\x{feff}?",
-    "access": r"(?P<client>[^ ]+) [^ ]+ [^ ]+ \[(?P<time>\d\d/[^\]]+)\] ",
-    "timed": rf"\[?(?P<time>{ISO_TIME}|{BSD_TIME})\]? *",
+    "access": r"(?P<client>[^ ]+) [^ ]+ [^ ]+ \[(?P<time>\d\d/[^\]]+)\] "
+    r'"(?P<request>(?:[^"\\]|\\.)*)" (?P<status>\d+) (?P<bytes>[^ ]+) ?',
+    "glog": r"(?P<level>[IWEF])(?P<time>\d{4} \d\d:\d\d:\d\d\.\d+) +\d+ (?P<source>[^ \]]+)\] ",
+    "timed": rf"{BEFORE_TIME}(?P<time>{ISO_TIME}|{C_TIME}|{BSD_TIME})(?: UTC)?[\]\":]? *",
 }
 HEADER = "_header"
 

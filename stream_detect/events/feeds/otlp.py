@@ -1,6 +1,6 @@
 """OpenTelemetry's metrics, spans and logs. Its JSON and its Protobuf give the same tree."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from stream_detect.events.batch import NO_TIME
 from stream_detect.events.cells import BOOLEAN, END, INSTANT, KIND, NULL, START, TEXT, Spans
 from stream_detect.events.feeds import otlp_messages, series
 from stream_detect.events.feeds.labels import HEXADECIMAL, Pairs, join_columns, spell_labels
-from stream_detect.events.feeds.tree import Nodes, Tree, hashed, positions, scattered
+from stream_detect.events.feeds.tree import Nodes, Tree, either, hashed, positions, scattered
 from stream_detect.events.feeds.unnest import Events, Unread, unnest
 from stream_detect.events.rejects import MALFORMED
 from stream_detect.events.values import buckets, scalars
@@ -37,13 +37,13 @@ NO_RECORDED_VALUE = 1  # the lowest bit of a point's flags
 class Attributes:
     """Those of some holders, looked through once however many are wanted."""
 
-    def __init__(self, tree: Tree, holders: Nodes) -> None:
-        self._tree, self._holders = tree, holders
+    def __init__(self, tree: Tree, holders: Nodes, path: str = "attributes") -> None:
+        self._tree, self._holders, self._path = tree, holders, path
 
     @cached_property
     def _pairs(self) -> Pairs:
         tree = self._tree
-        owners, pairs = tree.items(tree.get(self._holders, "attributes"))
+        owners, pairs = tree.items(tree.get(self._holders, self._path))
         names = hashed(tree.spans(tree.get(pairs, "key")))
         return Pairs(owners, names, _plain(tree, tree.get(pairs, "value")))
 
@@ -123,9 +123,18 @@ def logs(tree: Tree, records: Unread, _: Input) -> Events:
     return signal.events(Attributes(tree, items), signal.owners).having(
         time=lambda: _instants(tree, np.where(own == NO_TIME, observed, own)),
         severity=lambda: tree.get(items, "severityText"),
-        message=lambda: _plain(tree, tree.get(items, "body")),
+        message=lambda: _messages(tree, tree.get(items, "body")),
         trace_id=lambda: _trace_ids(tree, items),
     )
+
+
+def _messages(tree: Tree, bodies: Nodes) -> Nodes:
+    """A body is the message, or a map that holds it."""
+    messages = _plain(tree, bodies)
+    if messages.all():
+        return messages
+    members = Attributes(tree, bodies, "kvlistValue.values")
+    return reduce(either, map(members.get, ("message", "msg", "log")), messages)
 
 
 def metrics(tree: Tree, records: Unread, _: Input) -> Events:

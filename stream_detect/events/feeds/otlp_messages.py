@@ -9,6 +9,7 @@ from stream_detect.events.feeds import tree_scan as scan
 
 # NUMBER:NAME:TYPE, with a star if the field is repeated.
 TIMES = "2:startTimeUnixNano:FIXED64 3:timeUnixNano:FIXED64"
+SCALARS = "1:stringValue:STRING 2:boolValue:BOOL 3:intValue:INT64 4:doubleValue:DOUBLE"
 MESSAGES = {
     "otlp_metrics": "1:resourceMetrics:ResourceMetrics*",
     "ResourceMetrics": "1:resource:Resource 2:scopeMetrics:ScopeMetrics*",
@@ -35,11 +36,13 @@ MESSAGES = {
     "otlp_logs": "1:resourceLogs:ResourceLogs*",
     "ResourceLogs": "1:resource:Resource 2:scopeLogs:ScopeLogs*",
     "ScopeLogs": "2:logRecords:LogRecord*",
-    "LogRecord": "1:timeUnixNano:FIXED64 3:severityText:STRING 5:body:AnyValue "
+    "LogRecord": "1:timeUnixNano:FIXED64 3:severityText:STRING 5:body:Body "
     "6:attributes:KeyValue* 9:traceId:STRING 11:observedTimeUnixNano:FIXED64",
     "Resource": "1:attributes:KeyValue*",
     "KeyValue": "1:key:STRING 2:value:AnyValue",
-    "AnyValue": "1:stringValue:STRING 2:boolValue:BOOL 3:intValue:INT64 4:doubleValue:DOUBLE",
+    "AnyValue": SCALARS,
+    "Body": f"{SCALARS} 6:kvlistValue:Members",
+    "Members": "1:values:KeyValue*",
 }
 FIELD_NUMBERS = 16
 

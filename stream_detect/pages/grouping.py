@@ -6,6 +6,7 @@ group, and a group that spreads beyond its labels is followed by a wider one.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from math import inf
 
 from stream_detect.config import Monitor
 from stream_detect.engine.output import Alert
@@ -15,9 +16,9 @@ from stream_detect.pages.findings import Finding, Outbreak
 from stream_detect.pages.fleet import LONG_WAIT
 from stream_detect.pages.memory import Group, Memory
 from stream_detect.pages.scopes import SHARE
-from stream_detect.pages.symptoms import Labels, Symptom
+from stream_detect.pages.symptoms import FAR_WORSE, Labels, Symptom, severity
 
-ECHO_WAITS = 3  # within which another symptom in the same scope is the same fault
+SAME_FAULT_WAITS = 3  # within which another symptom in the same scope is the same fault
 SCATTER_GROWTH = 4  # beyond which a page about scattered keys would hide a real outage
 
 
@@ -36,14 +37,25 @@ class Grouping:
         found = [finding for outbreak in outbreaks for finding in outbreak.findings()]
         found.sort(key=lambda finding: -len(finding.cases))
         for group in self._memory.groups.values():
-            for echo in _about(group.scope, group.page["labels"], found, outbreaks):
-                if self._echoes(group, echo):
-                    self._memory.join(group, echo.cases)
+            for finding in _about(group.scope, group.page["labels"], found, outbreaks):
+                if self._is_same_fault(group, finding):
+                    self._memory.join(group, finding.cases)
         return [
             self._open(lead, _about(lead.scope, lead.labels, found, outbreaks), now)
             for lead in found
             if any(case.held and case.is_ripe(now) for case in lead.cases)
         ]
+
+    def keeps_quiet(self, case: Case) -> bool:
+        """Of the members that become far worse one by one, the first speaks for the rest.
+
+        The others are still counted with those that follow, so many at once form a new group.
+        """
+        for group in self._memory.groups_of(case):
+            if severity(case.field) < FAR_WORSE * group.escalated.get(case.symptom, 0) < inf:
+                return True
+            group.escalated[case.symptom] = severity(case.field)
+        return False
 
     def close_if_over(self, group: Group, now: int) -> Iterator[Alert]:
         """A few members that stay open for another fault, which has its own page, are let go."""
@@ -71,12 +83,12 @@ class Grouping:
             if any(case.held for case in cases)
         ]
 
-    def _echoes(self, group: Group, finding: Finding) -> bool:
+    def _is_same_fault(self, group: Group, finding: Finding) -> bool:
         """Whether it is the group's fault, seen in another feature or by another monitor."""
         wait = max(self._memory.fleets[finding.monitor.name].wait, LONG_WAIT)
         # A slow fault can take much longer to become gross in a second feature.
         develops = not set(finding.signs).isdisjoint(set(group.symptoms) - {finding.subject[1]})
-        latest = group.closes if develops else group.joined + ECHO_WAITS * wait
+        latest = group.closes if develops else group.joined + SAME_FAULT_WAITS * wait
         return (
             group.fixed_labels == finding.monitor.fixed_labels
             and finding.cases[0].time <= latest

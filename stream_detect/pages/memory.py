@@ -36,6 +36,7 @@ class Group(msgspec.Struct):
     reasons: dict[str, int] = {}  # why the others ended
     last_shown: str = ""
     peak: float | None = None
+    escalated: dict[Symptom, float] = {}  # the severity with which a member has paged again
     room: int | None = None  # for members, if it is limited
     lapses: int | None = None  # when the members that never resolve count as over
 

@@ -1,5 +1,6 @@
 """What an alert says is wrong, in a form that can be compared between keys."""
 
+import math
 from typing import Any, NamedTuple
 
 from stream_detect.engine.alerting.explanations import Field
@@ -38,6 +39,14 @@ def is_worse(field: Field, former: Field, times: float) -> bool:
         return False
     now, then = (abs(each["value"] - each["expected"]) for each in (field, former))
     return bool(now > times * then)
+
+
+def severity(field: Field) -> float:
+    """How far it is from the expected value, in normal ranges. It compares between keys."""
+    numbers = (field.get(name) for name in ("value", "expected", "low", "high"))
+    if not all(map(is_number, numbers)) or field["low"] == field["high"]:
+        return math.inf
+    return float(abs(field["value"] - field["expected"]) / (field["high"] - field["low"]))
 
 
 def includes(labels: Labels, wanted: Labels) -> bool:

@@ -196,6 +196,8 @@ class Triage:
             incident.sequel_of.append(told.incident)
             case.field, case.foretells = told.field, told.foretells
             return
+        if self._grouping.keeps_quiet(case):
+            return
         incident.paged.append(case.symptom)
         incident.page = incident.page or held[0]
         self._send(*held)

@@ -122,6 +122,16 @@ def test_a_member_with_a_second_fault_pages_and_does_not_keep_the_group_open():
     assert pages[1::2] == [second, ended]
 
 
+def test_of_members_that_worsen_one_by_one_only_the_first_and_the_far_worse_page():
+    script = Script()
+    members = script.storm(0, script.where(zone="b"))
+    for turn, value in enumerate([800.0, 900.0, 1000.0, 5000.0]):
+        script.again(7200 * (turn + 1), members[turn], value=value)
+    for alert in members[4:]:
+        script.again(50_000, alert, value=900.0)
+    assert keys(pages_of(script)) == ["zone=b", members[0]["key"], members[3]["key"], "zone=b"]
+
+
 def test_members_page_again_only_if_they_become_far_worse():
     script = Script()
     for alert in script.storm(0, script.where(zone="b")):

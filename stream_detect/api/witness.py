@@ -15,6 +15,7 @@ from stream_detect.engine.keys.names import key_hashes
 from stream_detect.engine.output import Alert, Scored
 from stream_detect.engine.time.clock import NEVER
 from stream_detect.events.batch import Batch
+from stream_detect.scoring.verdicts import Explanation
 
 BEFORE, AFTER = 60, 12  # points around the moment that are kept for a chart
 TIME, FLAGGED = range(2)  # a kept point; each feature's value, low and high follow
@@ -134,14 +135,14 @@ class Witness:
     def _of_point(self, point: _Point) -> Told:
         scored, rows = point.scored, np.array([point.row])
         assert scored.points is not None
-        score, found = (
-            finite(float(scored.verdicts.scores[point.row])),
-            scored.verdicts.explain(rows),
-        )
+        score = finite(float(scored.verdicts.scores[point.row]))
+        held = [name for name, each in scored.held.items() if each[point.row]]
+        found, is_odd = scored.verdicts.explain(rows), "alpha" not in held
+        if not is_odd:  # a detector's own range is drawn to show why a point lies outside it
+            found = Explanation(*scored.band(rows), found.blame, found.cause)
         [account] = accounts(self.monitor, scored.points, rows, found, found.blame)
         [every] = accounts(self.monitor, scored.points, rows, found, found.blame + 1)
-        held = [name for name, each in scored.held.items() if each[point.row]]
-        is_odd, is_empty = "alpha" not in held, all(each["value"] is None for each in every.fields)
+        is_empty = all(each["value"] is None for each in every.fields)
         summary = account.summary if is_odd else "; ".join(map(clause, account.fields))
         if score is None:
             held = [name for name in held if name != "alpha"]

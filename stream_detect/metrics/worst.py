@@ -93,16 +93,22 @@ class WorstKeys:
 
 def _read(partition: int | str, scored: Scored, rows: dict[str, int]) -> list[KeyReading]:
     picked = np.array(list(rows.values()), np.int64)
-    why = scored.verdicts.explain(picked)
-    features = scored.values.shape[1]
-    bands = np.stack([scored.values[picked], why.expected, why.low, why.high], axis=2)
+    values, features = scored.values[picked], scored.values.shape[1]
+    bands = np.stack([values, *scored.band(picked)], axis=2)
+    with np.errstate(all="ignore"):
+        blame = np.abs(values - bands[..., 1]) / scored.verdicts.spread[picked]
+    # A detector's own range is drawn to show why a point lies outside it, so it suits no other.
+    if len(flagged := np.flatnonzero(scored.flagged[picked])):
+        why = scored.verdicts.explain(picked[flagged])
+        bands[flagged, :, 1:] = np.stack([why.expected, why.low, why.high], axis=2)
+        blame[flagged] = why.blame[:, :features]
     return [
         KeyReading(
             key,
             partition,
             int(scored.slots[row]),
             float(scored.verdicts.scores[row]),
-            int(np.nan_to_num(why.blame[index, :features]).argmax()) if features else None,
+            int(np.nan_to_num(blame[index]).argmax()) if features else None,
             bands[index].tolist(),
         )
         for index, (key, row) in enumerate(rows.items())

@@ -96,3 +96,11 @@ def test_a_window_holds_its_start_and_not_its_end(rows):
 def test_a_question_without_an_answer_says_why(rows, question, message):
     with pytest.raises(UserError, match=message):
         explain(rows, **SETTINGS | question)
+
+
+def test_an_ordinary_event_lies_within_the_range_that_is_shown():
+    random = np.random.default_rng(0)
+    rows = {"ts": 1_800_000_000 + np.arange(400), "x": random.uniform(45, 55, 400), "y": [5] * 400}
+    for at in rows["ts"][-5:]:
+        told = explain(rows, at=str(at), time="ts", detectors=["knn"])
+        assert all(each["low"] <= each["value"] <= each["high"] for each in told["fields"])

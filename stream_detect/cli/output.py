@@ -11,7 +11,6 @@ import msgspec
 from stream_detect.wording import printable
 
 HEADINGS = ("TIME (UTC)", "STATUS", "MONITOR", "KEY", "SCORE", "SUMMARY")
-COLOURS = {"firing": "red", "resolved": "green"}
 WIDEST_COLUMN = 32
 
 
@@ -45,18 +44,25 @@ class AlertPrinter:
     def _rows(self, alerts: list[dict[str, Any]]) -> str:
         if not alerts:
             return ""
-        rows = [_cells(alert) for alert in alerts]
+        rows, colours = [_cells(alert) for alert in alerts], list(map(_colour, alerts))
         if not self._widths:
             self._widths = [0, len("resolved"), 0, 14, 0, 0]
             rows.insert(0, ["ROW" if alerts[0].get("time") is None else HEADINGS[0], *HEADINGS[1:]])
+            colours.insert(0, None)
         for column, cells in enumerate(zip(*rows, strict=True)):
             self._widths[column] = min(WIDEST_COLUMN, max(self._widths[column], *map(len, cells)))
-        return "".join(map(self._line, rows))
+        return "".join(map(self._line, rows, colours))
 
-    def _line(self, cells: list[str]) -> str:
+    def _line(self, cells: list[str], colour: str | None) -> str:
         when, status, monitor, key = map(str.ljust, cells[:4], self._widths)
-        status = click.style(status, fg=COLOURS.get(cells[1]))
+        status = click.style(status, fg=colour)
         return f"{when}  {status}  {monitor}  {key}  {cells[4]:>5}  {cells[5]}\n"
+
+
+def _colour(alert: dict[str, Any]) -> str | None:
+    from stream_detect.engine.alerting.alerts import is_recovery  # here, to keep --help quick
+
+    return "red" if alert["status"] == "firing" else "green" if is_recovery(alert) else "yellow"
 
 
 def _cells(alert: dict[str, Any]) -> list[str]:

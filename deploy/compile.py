@@ -37,10 +37,8 @@ INPUTS = [
 REGISTRY = {"url": "http://localhost"}  # never asked
 
 if __name__ == "__main__":
-    warm_up(
-        parse({"kafka": {"topic": "any"}, "monitors": [EVENTS, WINDOWS, *UNLABELLED]}),
-        shuffles=True,
-    )
+    monitors = [EVENTS, WINDOWS, *UNLABELLED]
+    warm_up(parse({"kafka": {"topic": "any"}, "monitors": monitors}), shuffles=True)
     plain = {"time": "time", "monitors": [{"key": "name", "features": ["value", "p95(buckets)"]}]}
     for settings in INPUTS:
         warm_up(parse(plain | {"kafka": {"topic": "any"}, "input": settings}))

@@ -48,15 +48,25 @@ def browser():
         )
 
 
+def zones():
+    """Twelve hosts in three zones, of which one slows down for an hour."""
+    hosts = fleet([f"web-{number}" for number in range(1, 13)])
+    row = pl.int_range(pl.len())
+    slow = (row % 3 == 2) & (row // 12).is_between(3900, 3960)
+    return hosts.with_columns(
+        pl.col("latency") * (1 + 2 * slow), zone=pl.format("eu-{}", row % 3 + 1)
+    )
+
+
 def draw_picture():
     with tempfile.TemporaryDirectory() as folder, browser() as chromium:
-        fleet().write_csv(f"{folder}/hosts.csv")
-        options = "--key host --time ts --features cpu,latency --report report.html"
+        zones().write_csv(f"{folder}/hosts.csv")
+        options = "--key host --time ts --features cpu,latency --labels zone --report report.html"
         scan = [sys.executable, "-m", "stream_detect", "scan", "hosts.csv", *options.split()]
         subprocess.run(scan, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        page = chromium.new_page(viewport={"width": 1100, "height": 712})
+        page = chromium.new_page(viewport={"width": 1100, "height": 688})
         page.goto(f"file://{folder}/report.html")
-        page.locator("#pages summary").first.click()
+        page.locator("#pages summary:has(.group)").first.click()
         page.screenshot(path=PICTURE)
 
 

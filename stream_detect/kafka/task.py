@@ -233,7 +233,7 @@ class SourceTask(Task):
             self.watch.note(records, decoded)
         if not len(batch):
             return
-        stamps = _stamps(records, batch.offsets)
+        stamps = _in_microseconds(records.timestamps)[decoded.rows]
         output = self.engine.process(batch, stamps=stamps)
         dated = replace(batch, times=batch.times.copy())
         moments = self.clock.read(dated.times, key_hashes(batch, self._sender), stamps)
@@ -316,11 +316,7 @@ class SourceTask(Task):
             self.outbox.mark, self.changed = mark, True
 
 
-def _stamps(records: Records, offsets: Ints) -> Ints:
-    """The timestamps of these records, in microseconds."""
-    stamps = records.timestamps
-    if len(offsets) != len(records) or not np.array_equal(offsets, records.offsets):
-        stamps = stamps[np.searchsorted(records.offsets, offsets)]
+def _in_microseconds(stamps: Ints) -> Ints:
     return np.where((stamps > 0) & (stamps < NEVER // 2000), stamps * 1000, NEVER)
 
 

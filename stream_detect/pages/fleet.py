@@ -9,7 +9,7 @@ from stream_detect.config.units import MINUTE, SECOND
 from stream_detect.engine.notes import Census
 from stream_detect.pages.symptoms import Labels
 
-SHORTEST_WAIT, LONG_WAIT = 2 * SECOND, 30 * SECOND
+SHORTEST_WAIT, LONG_WAIT, LONGEST_WAIT = 2 * SECOND, 30 * SECOND, 5 * MINUTE
 SHORT_PATIENCE, LONG_PATIENCE = 5 * MINUTE, 20 * MINUTE
 
 Label = tuple[str, str]
@@ -83,7 +83,8 @@ class Fleet(msgspec.Struct):
     @property
     def wait(self) -> int:
         """How long an alert waits for company: until each key has had its turn, or two."""
-        return max(self.pace, min(2 * self.pace, LONG_WAIT), SHORTEST_WAIT)
+        turns = max(self.pace, min(2 * self.pace, LONG_WAIT))
+        return min(max(turns, SHORTEST_WAIT), LONGEST_WAIT)
 
     @property
     def patience(self) -> int:

@@ -80,7 +80,9 @@ def test_an_incident_that_ends_while_it_waits_is_not_lost():
     assert [first, script.resolve(5, first)] == pages_of(script)
 
 
-@pytest.mark.parametrize("pace, wait", [(0.01, 2), (1, 2), (10, 20), (30, 30), (300, 300)])
+@pytest.mark.parametrize(
+    "pace, wait", [(0.01, 2), (1, 2), (10, 20), (30, 30), (300, 300), (20_000, 300)]
+)
 def test_the_wait_follows_the_pace(pace, wait):
     script = Script(pace=pace)
     script.fire(0, "host-1")

@@ -33,7 +33,7 @@ class Fleet:
         self, state: State, monitor: Monitor, labels: Labels, heirs: Inheritance, outlets: Outlets
     ) -> None:
         self.groups, self._labels = Groups(state, monitor), labels
-        self._restarts = Restarts(state, self.groups, len(monitor.measures))
+        self._restarts = Restarts(state, self.groups, monitor)
         self.peers = self._newcomers = None
         if monitor.peers:
             self.peers = Peers(state, monitor, self.groups, outlets)

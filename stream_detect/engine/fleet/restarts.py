@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, record
 from stream_detect.compiled import helper, kernel
+from stream_detect.config.monitor import Monitor
 from stream_detect.config.units import HOUR, SECOND, WEEK
 from stream_detect.engine.fleet.groups import EVERYONE, Groups
 from stream_detect.engine.keys.labels import Membership
@@ -53,6 +54,7 @@ class _Learned(NamedTuple):
     latest: Ints  # each group's last deploy
     began: Ints  # [group, deploy]
     effects: Array  # [group, age, feature, deploy]
+    has_weekly_season: bool
 
 
 def is_restarting(membership: Membership, clock: Ints) -> Bools:
@@ -63,13 +65,14 @@ def is_restarting(membership: Membership, clock: Ints) -> Bools:
 
 
 class Restarts:
-    def __init__(self, state: State, groups: Groups, features: int) -> None:
+    def __init__(self, state: State, groups: Groups, monitor: Monitor) -> None:
         state.shared.declare("started", (), np.int64)
         state.keys.declare("restart", (2,), RESTART)
         groups.table.declare("latest", (), np.int64)
         groups.table.declare("began", (DEPLOYS,), np.int64)
-        groups.table.declare("effects", (AGES, features, DEPLOYS), EFFECT)
+        groups.table.declare("effects", (AGES, len(monitor.measures), DEPLOYS), EFFECT)
         self._state, self._groups = state, groups.table
+        self._has_weekly_season = monitor.season in ("auto", "1w")
 
     def excuses(
         self, points: Points, groups: Ints, restarted: Ints, verdicts: Verdicts, learn: Bools
@@ -82,7 +85,7 @@ class Restarts:
         own = self._state.shared["started"], self._state.keys["restart"]
         excused = np.zeros(points.values.shape, bool)
         deploys = self._groups["latest"], self._groups["began"], self._groups["effects"]
-        _follow(rows, _Learned(*own, *deploys), excused)
+        _follow(rows, _Learned(*own, *deploys, self._has_weekly_season), excused)
         return excused
 
 
@@ -95,8 +98,9 @@ def _follow(rows: _Rows, learned: _Learned, excused: Bools) -> None:
         if restarted >= learned.start[0] + HOUR and 0 <= now - restarted < OLDEST:
             for scope in range(1 + (group != EVERYONE)):
                 _follow_restart(rows, row, learned, scope, excused)
-        if rows.unusual[row]:
+        if rows.unusual[row] and learned.has_weekly_season:
             _excuse_echoes(rows, row, learned, excused)
+        if rows.unusual[row]:
             _excuse_noise(rows, row, excused)
 
 

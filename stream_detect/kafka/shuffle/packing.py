@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detect.arrays import Bytes, Hashes, Ints
+from stream_detect.arrays import Bytes, Ints
 from stream_detect.compiled import kernel
 from stream_detect.events.batch import Texts
+from stream_detect.events.values.texts import first_of_each
 
 # Columns are little-endian. A bytearray is decoded into aligned, writable memory.
 PackedTexts = tuple[bytearray, bytearray, bytearray]  # data, lengths and hashes
@@ -34,9 +35,8 @@ def unpack_ints(packed: PackedInts) -> Ints:
 
 def pack_texts(texts: Texts, rows: Ints) -> tuple[PackedTexts, PackedInts]:
     """Each different text of these rows once, and which of them each row has."""
-    codes, firsts = np.empty((2, len(rows)), np.int64)
-    table = np.zeros(2 << len(rows).bit_length(), np.int32)
-    different = texts.take(firsts[: _number(texts.hashes, rows, table, codes, firsts)])
+    firsts, codes = first_of_each(texts.hashes[rows])
+    different = texts.take(rows[firsts])
     lengths = different.ends - different.starts
     data = np.empty(lengths.sum(), np.uint8)
     _gather(different.data, different.starts, different.ends, data)
@@ -52,22 +52,6 @@ def unpack_texts(packed: PackedTexts, codes: PackedInts | None) -> Texts:
         raise ValueError("its texts are cut short")
     texts = Texts(data, ends - lengths, ends, hashes)
     return texts if codes is None else texts.take(unpack_ints(codes))
-
-
-@kernel
-def _number(hashes: Hashes, rows: Ints, table: np.ndarray, codes: Ints, firsts: Ints) -> int:
-    """Numbers the different hashes, and returns how many there are. `table` counts from 1."""
-    count, mask = 0, len(table) - 1
-    for at in range(len(rows)):
-        own = hashes[rows[at]]
-        place = np.int64(own & np.uint64(mask))
-        while table[place] and hashes[firsts[table[place] - 1]] != own:
-            place = (place + 1) & mask
-        if not table[place]:
-            firsts[count], count = rows[at], count + 1
-            table[place] = count
-        codes[at] = table[place] - 1
-    return count
 
 
 @kernel

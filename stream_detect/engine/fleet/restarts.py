@@ -13,7 +13,7 @@ import numpy as np
 from stream_detect.arrays import Array, Bools, Floats, Ints, record
 from stream_detect.compiled import helper, kernel
 from stream_detect.config.monitor import Monitor
-from stream_detect.config.units import HOUR, SECOND, WEEK
+from stream_detect.config.units import DAY, HOUR, SECOND, WEEK
 from stream_detect.engine.fleet.groups import EVERYONE, Groups
 from stream_detect.engine.keys.labels import Membership
 from stream_detect.engine.points import Points
@@ -72,7 +72,7 @@ class Restarts:
         groups.table.declare("began", (DEPLOYS,), np.int64)
         groups.table.declare("effects", (AGES, len(monitor.measures), DEPLOYS), EFFECT)
         self._state, self._groups = state, groups.table
-        self._has_weekly_season = monitor.season in ("auto", "1w")
+        self._has_weekly_season = monitor.is_seasonal and monitor.season_us != DAY
 
     def excuses(
         self, points: Points, groups: Ints, restarted: Ints, verdicts: Verdicts, learn: Bools

@@ -16,7 +16,7 @@ from stream_detect.config import units
 from stream_detect.errors import UserError
 from stream_detect.forward.forwarder import Forwarder, default_group
 from stream_detect.forward.history import History
-from stream_detect.forward.pages import Pages
+from stream_detect.forward.picking import Pages
 from stream_detect.forward.receivers.alertmanager import Alertmanager
 from stream_detect.forward.receivers.base import Receiver
 from stream_detect.forward.receivers.endpoint import Endpoint

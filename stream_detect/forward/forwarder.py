@@ -18,7 +18,7 @@ from kafka.errors import KafkaError
 from stream_detect.errors import UserError
 from stream_detect.forward.entry import Entry
 from stream_detect.forward.history import History
-from stream_detect.forward.pages import Pages
+from stream_detect.forward.picking import Pages
 from stream_detect.forward.receivers.base import Receiver
 from stream_detect.forward.receivers.endpoint import Refused, Unavailable
 from stream_detect.forward.status import Status

@@ -19,7 +19,7 @@ from stream_detect.events.records import Records
 from stream_detect.kafka import clients
 from stream_detect.kafka.clients.batches import BatchReader
 from stream_detect.kafka.clients.sampling import refusal
-from stream_detect.kafka.limits import Limits
+from stream_detect.kafka.record_sizes import RecordSizes
 from stream_detect.kafka.shuffle import blocks
 from stream_detect.kafka.task import Outbox, SourceTask, Task
 from stream_detect.kafka.tasks import Tasks
@@ -144,7 +144,7 @@ def _layout(config: Config, topic: Topic) -> Layout:
         for name, monitors in placed.items()
     ]
     notes = Stage(Topic(notes_topic(config), None, 1), []) if config.has_labels else None
-    return Layout(config, source, shuffles, [], topic, Limits(settings_of(config), {}), notes)
+    return Layout(config, source, shuffles, [], topic, RecordSizes(settings_of(config), {}), notes)
 
 
 class _Log:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from kafka import TopicPartition
 
-from stream_detect.kafka.group import Group
+from stream_detect.kafka.group import ConsumerGroup
 from stream_detect.kafka.task import SourceTask, Task
 from stream_detect.kafka.topics import Cluster, Layout, Stage
 
@@ -34,7 +34,7 @@ class FinishLine:
         end = self.end_of(task)
         return end is not None and task.progress.offset >= end
 
-    def reached(self, tasks: Mapping[TopicPartition, Task], group: Group) -> bool:
+    def reached(self, tasks: Mapping[TopicPartition, Task], group: ConsumerGroup) -> bool:
         """Takes a step towards the end on each call. The caller commits between calls."""
         bounded = [task for task in tasks.values() if self.end_of(task) is not None]
         if not all(self.has_ended(task) and not task.changed for task in bounded):
@@ -53,6 +53,8 @@ class FinishLine:
             return False
         return not self._later
 
-    def _others_have_ended(self, tasks: Mapping[TopicPartition, Task], group: Group) -> bool:
+    def _others_have_ended(
+        self, tasks: Mapping[TopicPartition, Task], group: ConsumerGroup
+    ) -> bool:
         others = group.committed(self._tier - tasks.keys())
         return all(found and found.offset >= self.ends[each] for each, found in others.items())

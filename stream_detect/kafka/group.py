@@ -15,7 +15,7 @@ from stream_detect.kafka import clients
 from stream_detect.kafka.assignor import Assignor, Party
 from stream_detect.kafka.clients.batches import BatchReader
 from stream_detect.kafka.clients.split import Fetched
-from stream_detect.kafka.state.setups import fingerprint
+from stream_detect.kafka.state.task_specs import fingerprint
 from stream_detect.kafka.topics import Layout
 
 # A former owner's open transaction hides its offsets until the broker has timed it out.
@@ -55,7 +55,7 @@ class Committed(NamedTuple):
         return {name: int(number) for name, number in found}
 
 
-class Group(ConsumerRebalanceListener):
+class ConsumerGroup(ConsumerRebalanceListener):
     """Every rebalance pauses all partitions, until the caller says where each is to go on."""
 
     def __init__(self, layout: Layout) -> None:

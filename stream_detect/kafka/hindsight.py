@@ -19,13 +19,13 @@ from stream_detect.engine.time.clock import NEVER
 from stream_detect.events.batch import Batch
 from stream_detect.events.records import Records
 from stream_detect.kafka.backtest import Backtest
-from stream_detect.kafka.clients.logs import LogReader
+from stream_detect.kafka.clients.log_reader import LogReader
 from stream_detect.kafka.clients.sampling import refusal
 from stream_detect.kafka.control.log import ControlLog
 from stream_detect.kafka.state import replay, store
 from stream_detect.kafka.state.epochs import Epoch, epochs
 from stream_detect.kafka.state.restore import Restorer
-from stream_detect.kafka.task import Place, Task
+from stream_detect.kafka.task import ControlPosition, Task
 from stream_detect.kafka.topics import Cluster, Layout, state_topic
 from stream_detect.state import snapshot
 
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 RECORDS_FOR_CHART = 1_000_000  # replayed before the moment, at most, only for the chart's sake
 
-Step = tuple[int, int | Place]  # of `Progress.advances`
+Step = tuple[int, int | ControlPosition]  # of `Progress.advances`
 Show = Callable[[float, int], None]
 
 
@@ -91,7 +91,7 @@ class _Hindsight:
         for stage in self._layout.stages.values():
             for partition in stage.topic.all() if name in [m.name for m in stage.monitors] else ():
                 found, stored = epochs(self._state_log(partition), partition)
-                found = [each for each in found if name in each.manifest.setup.monitors]
+                found = [each for each in found if name in each.manifest.spec.monitors]
                 knows = bool(found) and _knows(found[-1], stored, witness)
                 (known if knows else others)[partition] = found
         reached = [self._replay(*each, witness) for each in (known or others).items() if each[1]]

@@ -13,8 +13,8 @@ from stream_detect.engine.time.clock import EARLY, NEVER
 from stream_detect.events.records import Records
 from stream_detect.kafka.shuffle import dispatches
 from stream_detect.kafka.shuffle.merge import Watermarks
-from stream_detect.kafka.state.setups import Setup
-from stream_detect.kafka.task import Place, Task
+from stream_detect.kafka.state.task_specs import TaskSpec
+from stream_detect.kafka.task import ControlPosition, Task
 from stream_detect.pages import Pager
 from stream_detect.state import State
 
@@ -29,12 +29,12 @@ class PagerTask(Task):
     It outlives the configuration's labels, to send what it holds and close its pages.
     """
 
-    def __init__(self, partition: TopicPartition, setup: Setup, kafka: Kafka) -> None:
-        super().__init__(partition, setup, kafka)
-        self.pager = Pager(setup.config.monitors)
-        self.states = {PAGER_STATE: State()} | {f"@{topic}": State() for topic in setup.hears}
+    def __init__(self, partition: TopicPartition, spec: TaskSpec, kafka: Kafka) -> None:
+        super().__init__(partition, spec, kafka)
+        self.pager = Pager(spec.config.monitors)
+        self.states = {PAGER_STATE: State()} | {f"@{topic}": State() for topic in spec.hears}
         self._saved = self.states[PAGER_STATE].shared.declare_objects("pager")
-        self._stages = {topic: Watermarks(self.states[f"@{topic}"]) for topic in setup.hears}
+        self._stages = {topic: Watermarks(self.states[f"@{topic}"]) for topic in spec.hears}
         self._is_awaited = False  # whether it holds an alert of a task that had caught up
         self._overdue_seconds = self._stalled_seconds = 0.0
 
@@ -43,11 +43,11 @@ class PagerTask(Task):
 
     def restored(self) -> None:
         if self._saved:
-            self.pager = Pager.load(self.setup.config.monitors, self._saved[0])
+            self.pager = Pager.load(self.spec.config.monitors, self._saved[0])
 
     def keeps(self, old: Task) -> set[str]:
         """Open pages hold under any settings."""
-        return set(self.states) if old.setup.reads_times_as(self.setup) else {PAGER_STATE}
+        return set(self.states) if old.spec.reads_times_as(self.spec) else {PAGER_STATE}
 
     def announce(self, alerts: list[Alert]) -> None:
         self.outbox.pages += alerts
@@ -65,9 +65,9 @@ class PagerTask(Task):
             self.pager.take(source, notes)
         self.announce(self.pager.finish())
         self.announce([given_up(page, self.now) for page in self.pager.open_pages()])
-        self.pager = Pager(self.setup.config.monitors)
+        self.pager = Pager(self.spec.config.monitors)
 
-    def obey(self, place: Place, command: Command) -> None:
+    def obey(self, place: ControlPosition, command: Command) -> None:
         """Commands reach pages through the alerts that they cause."""
 
     def ended(self) -> None:
@@ -113,5 +113,5 @@ class PagerTask(Task):
                 self.advance(reached - 1)  # more may come that has this very time
 
     def _reached(self) -> int:
-        heard = self.setup.hears.items()
+        heard = self.spec.hears.items()
         return min((self._stages[topic].reached(count) for topic, count in heard), default=EARLY)

@@ -23,7 +23,7 @@ from stream_detect.kafka.group import Committed
 from stream_detect.kafka.rejects import Letter, RejectWatch, dead_letters
 from stream_detect.kafka.shuffle import blocks, dispatches
 from stream_detect.kafka.shuffle.merge import Merge, Watermarks
-from stream_detect.kafka.state.setups import Setup
+from stream_detect.kafka.state.task_specs import TaskSpec
 from stream_detect.metrics import Tally
 from stream_detect.state import State
 
@@ -33,13 +33,13 @@ WALL_STEP_US = 10_000_000  # how often the worker's clock is read and recorded
 LATENCY_SAMPLING = 64
 
 
-class Place(msgspec.Struct, frozen=True):
+class ControlPosition(msgspec.Struct, frozen=True):
     """In the control topic."""
 
     topic_id: str | None = None
     offset: int = 0
 
-    def precedes(self, end: "Place") -> bool:
+    def precedes(self, end: "ControlPosition") -> bool:
         """It does not if the topic has been created anew."""
         return self.topic_id == end.topic_id and self.offset <= end.offset
 
@@ -51,12 +51,12 @@ class Progress(msgspec.Struct):
     snapshot: bytes = b""  # the manifest's digest; empty while a new one must be written first
     records: int = 0
     # At this offset, the wall clock moved time to this, or this command was obeyed.
-    advances: list[tuple[int, int | Place]] = []
+    advances: list[tuple[int, int | ControlPosition]] = []
     newest: int = EARLY  # the time of the latest events
     quiet: int = 0  # for how many microseconds no more have been seen to come
     inherits_until: float = 0  # by the wall clock; see predecessors.py
     walls: list[tuple[int, int]] = []  # from this offset on, the worker's clock said this
-    commands: Place = Place()  # of the next one
+    commands: ControlPosition = ControlPosition()  # of the next one
 
 
 @dataclass
@@ -81,20 +81,20 @@ class Task:
     def __init__(
         self,
         partition: TopicPartition,
-        setup: Setup,
+        spec: TaskSpec,
         kafka: Kafka,
         without: Collection[str] = (),
     ) -> None:
-        self.partition, self.setup, self.kafka = partition, setup, kafka
-        self.monitors = [each for name, each in setup.placed().items() if name not in without]
+        self.partition, self.spec, self.kafka = partition, spec, kafka
+        self.monitors = [each for name, each in spec.placed().items() if name not in without]
         self.engine = Engine(
-            setup.config.capped(self.monitors, setup.partitions),
-            setup.config.lateness_us,
+            spec.config.capped(self.monitors, spec.partitions),
+            spec.config.lateness_us,
             kafka.topic,
             timed=True,
             secret=kafka.signing_key(),
-            share=1 / setup.partitions,
-            paged=setup.config.has_labels,
+            share=1 / spec.partitions,
+            paged=spec.config.has_labels,
         )
         self.states: dict[str, State] = dict(self.engine.states)
         self.progress = Progress(0)
@@ -141,12 +141,12 @@ class Task:
 
     def keeps(self, old: "Task") -> set[str]:
         """Which of its states still hold, from the same partition's task under other settings."""
-        return set(self.states) if old.setup.reads_times_as(self.setup) else set()
+        return set(self.states) if old.spec.reads_times_as(self.spec) else set()
 
     def emit(self, output: Output) -> None:
         outbox = self.outbox
         outbox.alerts += output.alerts
-        if output.notes and self.setup.config.has_labels:  # they may stem from earlier settings
+        if output.notes and self.spec.config.has_labels:  # they may stem from earlier settings
             outbox.notes += output.notes
             outbox.paged.update(n.alert["id"] for n in output.notes if isinstance(n, Raised))
         if self.tally:
@@ -161,14 +161,14 @@ class Task:
         """What the outbox holds for the pager."""
         mark, notes = self.outbox.reached, self.outbox.notes
         if mark or notes:
-            sender = *self.partition, self.setup.partitions, self._is_live
+            sender = *self.partition, self.spec.partitions, self._is_live
             dispatch = dispatches.Dispatch(dispatches.VERSION, *sender, mark, notes)
             yield from dispatches.encode(dispatch, room)
 
     def advance(self, time: int) -> None:
         self.emit(self.engine.advance(time))
 
-    def obey(self, place: Place, command: Command) -> None:
+    def obey(self, place: ControlPosition, command: Command) -> None:
         self.progress.advances.append((self.progress.offset, place))
         self.emit(self.engine.command(command))
 
@@ -189,7 +189,7 @@ class Task:
         self.changed = True
 
     def _tell_pager(self, mark: blocks.Mark) -> None:
-        if self.monitors and self.setup.config.has_labels:
+        if self.monitors and self.spec.config.has_labels:
             self.outbox.reached, self.changed = mark, True
 
     def _process(self, records: Records) -> None:
@@ -206,14 +206,14 @@ class SourceTask(Task):
     def __init__(
         self,
         partition: TopicPartition,
-        setup: Setup,
+        spec: TaskSpec,
         kafka: Kafka,
         decoder: Decoder,
         without: Collection[str] = (),
     ) -> None:
-        super().__init__(partition, setup, kafka, without)
-        self.clock = Clock(setup.config.lateness_us)  # moved by events alone
-        self._sender = sender_fields(setup.config.monitors)
+        super().__init__(partition, spec, kafka, without)
+        self.clock = Clock(spec.config.lateness_us)  # moved by events alone
+        self._sender = sender_fields(spec.config.monitors)
         self.states[SHUFFLE_STATE] = self.clock.state
         self.watch: RejectWatch | None = None
         self._decoder = decoder
@@ -239,9 +239,9 @@ class SourceTask(Task):
         moments = self.clock.read(dated.times, key_hashes(batch, self._sender), stamps)
         self._note_time(batch.times, int(moments.heard[-1]))
         self._mark(self._standing())
-        if self.setup.feeds_shuffle:
+        if self.spec.feeds_shuffle:
             outbox.shuffled.append(blocks.Timed(dated, moments.clock, moments.heard))
-            for monitor in self.setup.config.monitors:
+            for monitor in self.spec.config.monitors:
                 output.counts.setdefault(monitor.name, Counter(stray=self.clock.strays))
         self.emit(output)
 
@@ -312,7 +312,7 @@ class SourceTask(Task):
         rank += blocks.NOT_IN_FUTURE * (clock.now is not None and not clock.is_in_future)
         mark = blocks.Mark(self.partition.partition, clock.time, quiet, rank)
         self._tell_pager(mark)
-        if self.setup.feeds_shuffle:
+        if self.spec.feeds_shuffle:
             self.outbox.mark, self.changed = mark, True
 
 
@@ -324,14 +324,14 @@ class ShuffleTask(Task):
     """A partition of a shuffle topic. Time comes with its records, so it needs no wall clock."""
 
     def __init__(
-        self, partition: TopicPartition, setup: Setup, kafka: Kafka, without: Collection[str] = ()
+        self, partition: TopicPartition, spec: TaskSpec, kafka: Kafka, without: Collection[str] = ()
     ) -> None:
-        super().__init__(partition, setup, kafka, without)
+        super().__init__(partition, spec, kafka, without)
         state = self.states[SHUFFLE_STATE] = State()
-        self._placed = list(setup.placed().values())
+        self._placed = list(spec.placed().values())
         self._watermarks, self._merge = (
             Watermarks(state),
-            Merge(state, self._placed, setup.partitions),
+            Merge(state, self._placed, spec.partitions),
         )
 
     def flush(self) -> None:
@@ -344,7 +344,7 @@ class ShuffleTask(Task):
 
     def keeps(self, old: Task) -> set[str]:
         """One that stands empty drops its clock too, and the events that were waiting in it."""
-        return super().keeps(old) if old.setup.monitors and self.setup.monitors else set()
+        return super().keeps(old) if old.spec.monitors and self.spec.monitors else set()
 
     def _process(self, records: Records) -> None:
         for row in range(len(records)):

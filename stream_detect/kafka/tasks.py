@@ -7,7 +7,7 @@ from kafka import TopicPartition
 
 from stream_detect.events.decoder import Decoder
 from stream_detect.kafka.paging import PagerTask
-from stream_detect.kafka.state.setups import Setup
+from stream_detect.kafka.state.task_specs import TaskSpec
 from stream_detect.kafka.task import ShuffleTask, SourceTask, Task
 from stream_detect.kafka.topics import Layout
 
@@ -18,20 +18,20 @@ class Tasks:
     def __init__(self, layout: Layout) -> None:
         self._kafka = layout.kafka
         self._decoders: dict[bytes, Decoder] = {}
-        self.setups = {topic: Setup.of(layout, topic) for topic in layout.stages}
+        self.specs = {topic: TaskSpec.of(layout, topic) for topic in layout.stages}
 
-    def decoder(self, setup: Setup) -> Decoder:
-        if setup.settings not in self._decoders:
-            config = msgspec.structs.replace(setup.config, kafka=self._kafka)
-            self._decoders[setup.settings] = Decoder(config)
-        return self._decoders[setup.settings]
+    def decoder(self, spec: TaskSpec) -> Decoder:
+        if spec.settings not in self._decoders:
+            config = msgspec.structs.replace(spec.config, kafka=self._kafka)
+            self._decoders[spec.settings] = Decoder(config)
+        return self._decoders[spec.settings]
 
     def make(
-        self, partition: TopicPartition, setup: Setup | None = None, without: Collection[str] = ()
+        self, partition: TopicPartition, spec: TaskSpec | None = None, without: Collection[str] = ()
     ) -> Task:
-        setup = setup or self.setups[partition.topic]
+        spec = spec or self.specs[partition.topic]
         if partition.topic == self._kafka.topic:
-            return SourceTask(partition, setup, self._kafka, self.decoder(setup), without)
-        if setup.is_pager:
-            return PagerTask(partition, setup, self._kafka)
-        return ShuffleTask(partition, setup, self._kafka, without)
+            return SourceTask(partition, spec, self._kafka, self.decoder(spec), without)
+        if spec.is_pager:
+            return PagerTask(partition, spec, self._kafka)
+        return ShuffleTask(partition, spec, self._kafka, without)

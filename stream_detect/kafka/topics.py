@@ -16,7 +16,7 @@ from stream_detect.config import Config, Monitor
 from stream_detect.config.kafka import Kafka
 from stream_detect.errors import UserError
 from stream_detect.kafka import clients
-from stream_detect.kafka.limits import SETTING, Limits
+from stream_detect.kafka.record_sizes import SETTING, RecordSizes
 from stream_detect.wording import suggestion
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class Layout:
     # Shuffles that no monitor uses any more. Workers still take them, to resolve their incidents.
     abandoned: list[Stage]
     state: Topic
-    limits: Limits
+    sizes: RecordSizes
     notes: Stage | None = None  # the pager's topic, if monitors have labels or once had them
 
     @property
@@ -196,8 +196,8 @@ class Cluster:
         name = state_topic(self._config)
         compacted = {"cleanup.policy": "compact"}
         state = self._obtain(name, source.partitions, compacted, create, STATE_TOPIC_TUNING)
-        limits = self._vet(name, [*written, *placed])
-        return Layout(self._config, Stage(source, local), shuffles, abandoned, state, limits, notes)
+        sizes = self._vet(name, [*written, *placed])
+        return Layout(self._config, Stage(source, local), shuffles, abandoned, state, sizes, notes)
 
     def obtain_control_topic(self) -> Topic:
         """Tasks that start later need the commands too, so they are kept if that is allowed."""
@@ -298,10 +298,10 @@ class Cluster:
             ) from None
         log.info("Created topic %s", name)
 
-    def _vet(self, state: str, others: list[str]) -> Limits:
+    def _vet(self, state: str, others: list[str]) -> RecordSizes:
         """Check the settings of the topics that workers write."""
         if self._is_minimal:
-            return Limits(self._kafka, {})
+            return RecordSizes(self._kafka, {})
         deadline = time.monotonic() + SETTLING_SECONDS
         while state not in (found := self._settings([state, *others])):
             if time.monotonic() > deadline:
@@ -312,7 +312,9 @@ class Cluster:
             time.sleep(0.2)
         self._require_compaction(state, found[state]["cleanup.policy"])
         sizes = {name: found.get(name, {}).get(SETTING) for name in [state, *others]}
-        return Limits(self._kafka, {name: int(it) if it else None for name, it in sizes.items()})
+        return RecordSizes(
+            self._kafka, {name: int(it) if it else None for name, it in sizes.items()}
+        )
 
     def _settings(self, names: list[str]) -> dict[str, dict[str, str]]:
         """kafka-python gives no error for a topic that it was refused, only no settings."""

@@ -36,7 +36,7 @@ MS_PER_MESSAGE = 0.25
 LONGEST_TIMEOUT_MS = 900_000  # the most that brokers allow by default
 
 
-class Message(NamedTuple):
+class Outgoing(NamedTuple):
     """In the order of `KafkaProducer.send`."""
 
     topic: str
@@ -63,7 +63,7 @@ class Transactions:
             kafka,
             transactional_id=f"{self._layout.config.name}.{worker}",
             linger_ms=1000,  # each transaction flushes, so this only fills its batches
-            batch_size=self._layout.limits.batch_bytes,
+            batch_size=self._layout.sizes.batch_bytes,
             **overrides,
         )
         self._timeout_ms: int = self._producer.config["transaction_timeout_ms"]
@@ -103,14 +103,14 @@ class Transactions:
             self.write(member, messages, {task.partition: task.committed for task in touched})
         return outboxes
 
-    def state(self, owner: TopicPartition, entries: Iterable[store.Entry]) -> Iterator[Message]:
+    def state(self, owner: TopicPartition, entries: Iterable[store.Entry]) -> Iterator[Outgoing]:
         topic, partition = self._layout.state_partition(owner)
-        return (Message(topic, value, key, None, partition) for key, value in entries)
+        return (Outgoing(topic, value, key, None, partition) for key, value in entries)
 
     def write(
         self,
         member: ConsumerGroupMetadata,
-        messages: Sequence[Message],
+        messages: Sequence[Outgoing],
         offsets: Mapping[TopicPartition, Committed],
     ) -> None:
         def transact() -> None:
@@ -126,7 +126,7 @@ class Transactions:
         _within(self._patience, transact)
         self._open = False
 
-    def _send(self, messages: Sequence[Message]) -> None:
+    def _send(self, messages: Sequence[Outgoing]) -> None:
         sent = []
         try:
             for message in messages:
@@ -140,7 +140,7 @@ class Transactions:
             for message, failure in zip(messages, failures, strict=False):
                 if isinstance(failure, MessageSizeTooLargeError | RecordListTooLargeError):
                     size = len(message.value or b"")
-                    raise self._layout.limits.refusal(message.topic, size) from None
+                    raise self._layout.sizes.refusal(message.topic, size) from None
             raise
 
     def _allow_time_for(self, messages: int) -> None:
@@ -154,7 +154,7 @@ class Transactions:
             self.close()
             self._connect(transaction_timeout_ms=needed)
 
-    def output(self, outboxes: Sequence[Outbox]) -> Iterator[Message]:
+    def output(self, outboxes: Sequence[Outbox]) -> Iterator[Outgoing]:
         layout, dead_letters = self._layout, dead_letter_topic(self._layout.config)
         alerts, pages = layout.kafka.alert_topic, layout.kafka.pages_topic
         writer, paged = (WRITER_HEADER, layout.config.name.encode()), (PAGES_HEADER, pages.encode())
@@ -165,27 +165,27 @@ class Transactions:
             for page in outbox.pages:
                 yield _alert_message(pages, page, [writer])
             for letter in outbox.dead_letters:
-                yield Message(dead_letters, encode_letter(letter, layout.limits.room(dead_letters)))
+                yield Outgoing(dead_letters, encode_letter(letter, layout.sizes.room(dead_letters)))
         if marks := [outbox.mark for outbox in outboxes if outbox.mark]:
             events = [part for outbox in outboxes for part in outbox.shuffled]
             sources = layout.source.topic.partitions
             for stage in layout.shuffles:
                 topic = stage.topic
-                size = layout.limits.room(topic.name) // 2  # the rest is for marks and one event
+                size = layout.sizes.room(topic.name) // 2  # the rest is for marks and one event
                 routed = blocks.route(
                     events, marks, sources, stage.monitors, topic.partitions, size
                 )
                 for partition, block in routed:
-                    yield Message(topic.name, block, None, None, partition)
+                    yield Outgoing(topic.name, block, None, None, partition)
 
-    def _dispatches(self, task: Task) -> Iterator[Message]:
+    def _dispatches(self, task: Task) -> Iterator[Outgoing]:
         if notes := self._layout.notes:
-            for value in task.dispatches(self._layout.limits.room(notes.topic.name)):
-                yield Message(notes.topic.name, value, None, None, 0)
+            for value in task.dispatches(self._layout.sizes.room(notes.topic.name)):
+                yield Outgoing(notes.topic.name, value, None, None, 0)
 
 
-def _alert_message(topic: str, alert: Alert, more: list[tuple[str, bytes]]) -> Message:
-    return Message(topic, msgspec.json.encode(alert), alert["key"].encode(), headers(alert) + more)
+def _alert_message(topic: str, alert: Alert, more: list[tuple[str, bytes]]) -> Outgoing:
+    return Outgoing(topic, msgspec.json.encode(alert), alert["key"].encode(), headers(alert) + more)
 
 
 def _within(seconds: float, action: Callable[[], None]) -> None:

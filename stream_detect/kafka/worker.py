@@ -18,7 +18,7 @@ from stream_detect.events.registry import RegistryUnavailable
 from stream_detect.kafka.clients.split import Fetched
 from stream_detect.kafka.control.obeying import catch_up
 from stream_detect.kafka.finish import FinishLine
-from stream_detect.kafka.group import Group
+from stream_detect.kafka.group import ConsumerGroup
 from stream_detect.kafka.losses import LossWatch
 from stream_detect.kafka.paging import PagerTask
 from stream_detect.kafka.rejects import RejectWatch
@@ -94,12 +94,10 @@ class Worker:
             self._restorer = stack.enter_context(
                 closing(Restorer(layout, self._cluster, self._pulse))
             )
-            self._group = stack.enter_context(closing(Group(layout)))
+            self._group = stack.enter_context(closing(ConsumerGroup(layout)))
             self._transactions = stack.enter_context(closing(Transactions(layout)))
             tasks = self._restorer.tasks
-            self._watch = RejectWatch(
-                layout.config, tasks.decoder(tasks.setups[layout.kafka.topic])
-            )
+            self._watch = RejectWatch(layout.config, tasks.decoder(tasks.specs[layout.kafka.topic]))
             while not self._must_leave() and not self._is_finished():
                 self._turn()
             self._watch.report()
@@ -188,7 +186,7 @@ class Worker:
         clocks = {
             partition: task.clock.time
             for partition, task in self._tasks.items()
-            if isinstance(task, SourceTask) and task.setup.feeds_shuffle
+            if isinstance(task, SourceTask) and task.spec.feeds_shuffle
             if task.clock.time > EARLY and partition not in held
         }
         lagging = [at for p, at in clocks.items() if self._tasks[p].progress.offset < self._ends[p]]
@@ -238,7 +236,7 @@ class Worker:
         for task in self._tasks.values():
             if task.progress.inherits_until:
                 self._commit()  # the alert topic must show all that this worker has found
-                former = self._former_pages if task.setup.is_pager else self._former_alerts
+                former = self._former_pages if task.spec.is_pager else self._former_alerts
                 former.settle(task, at_once)
                 self._commit()
 

@@ -12,7 +12,7 @@ from stream_detect.config.units import MINUTE
 from stream_detect.engine.notes import Census
 from stream_detect.engine.output import Alert
 from stream_detect.pages.cases import Case
-from stream_detect.pages.fleet import Fleet
+from stream_detect.pages.roster import Roster
 from stream_detect.pages.symptoms import Labels
 
 OVERLAP = 5 * MINUTE  # for which a replacement may run beside the key that it replaces
@@ -31,24 +31,24 @@ class Churn(msgspec.Struct):
     swept: int | None = None
     first_hidden: str | None = None  # the earliest `last_seen` of a key that was replaced
 
-    def count(self, monitor: Monitor, fleet: Fleet, source: str, census: Census) -> None:
+    def count(self, monitor: Monitor, roster: Roster, source: str, census: Census) -> None:
         if not monitor.silence_us:
             return
-        self._sweep(monitor, fleet, census.time)
+        self._sweep(monitor, roster, census.time)
         group = _group(monitor, census.labels)
         # All keys are new to a monitor that has just begun.
-        founding = census.time <= fleet.first_counted[source] + _overlap(monitor, fleet)
-        self.born.setdefault(group, fleet.first_counted[source] if founding else census.time)
+        founding = census.time <= roster.first_counted[source] + _overlap(monitor, roster)
+        self.born.setdefault(group, roster.first_counted[source] if founding else census.time)
         if census.joined and not founding:
             arrival = Arrival(census.time, census.labels, census.joined)
             self.arrivals.setdefault(group, []).append(arrival)
 
-    def replaced(self, monitor: Monitor, fleet: Fleet, silent: list[Case]) -> list[Case]:
+    def replaced(self, monitor: Monitor, roster: Roster, silent: list[Case]) -> list[Case]:
         """Exact matches go first, so that the key which is left over is the one that was lost."""
         found: dict[str, Case] = {}
         for differences in range(len(monitor.label_fields) + 1):
             for case in silent:
-                if case.incident not in found and self._claim(monitor, fleet, case, differences):
+                if case.incident not in found and self._claim(monitor, roster, case, differences):
                     found[case.incident] = case
                     last_seen = case.held[0]["last_seen"]
                     self.first_hidden = min(self.first_hidden or last_seen, last_seen)
@@ -60,11 +60,11 @@ class Churn(msgspec.Struct):
             return False
         return bool(resolved["last_seen"] >= self.first_hidden)
 
-    def _claim(self, monitor: Monitor, fleet: Fleet, case: Case, differences: int) -> bool:
-        since = case.time - (monitor.silence_us or 0) - _overlap(monitor, fleet)
+    def _claim(self, monitor: Monitor, roster: Roster, case: Case, differences: int) -> bool:
+        since = case.time - (monitor.silence_us or 0) - _overlap(monitor, roster)
         groups = [_group(monitor, case.labels)]
         if differences == 1 and monitor.peers is None:
-            since_start = max(since, min(fleet.first_counted.values(), default=since) + 1)
+            since_start = max(since, min(roster.first_counted.values(), default=since) + 1)
             groups += [each for each in self.arrivals if self.born[each] >= since_start]
         for group in groups[:MOST_COMPARED]:
             arrivals = self.arrivals.get(group, [])
@@ -78,8 +78,8 @@ class Churn(msgspec.Struct):
                     return True
         return False
 
-    def _sweep(self, monitor: Monitor, fleet: Fleet, now: int) -> None:
-        memory = (monitor.silence_us or 0) + _overlap(monitor, fleet) + fleet.wait
+    def _sweep(self, monitor: Monitor, roster: Roster, now: int) -> None:
+        memory = (monitor.silence_us or 0) + _overlap(monitor, roster) + roster.wait
         if self.swept is not None and abs(now - self.swept) < memory:
             return
         self.swept = now
@@ -88,7 +88,7 @@ class Churn(msgspec.Struct):
             for group, arrivals in self.arrivals.items()
         }
         self.arrivals = {group: arrivals for group, arrivals in recent.items() if arrivals}
-        alive = {_group(monitor, dict(cell)) for cell in fleet.census()} | self.arrivals.keys()
+        alive = {_group(monitor, dict(cell)) for cell in roster.census()} | self.arrivals.keys()
         self.born = {group: time for group, time in self.born.items() if group in alive}
 
 
@@ -96,5 +96,5 @@ def _group(monitor: Monitor, labels: Labels) -> str:
     return labels.get(monitor.peers or next(iter(monitor.label_fields)), "")
 
 
-def _overlap(monitor: Monitor, fleet: Fleet) -> int:
-    return max(min(OVERLAP, monitor.silence_us or 0), 2 * fleet.pace)
+def _overlap(monitor: Monitor, roster: Roster) -> int:
+    return max(min(OVERLAP, monitor.silence_us or 0), 2 * roster.pace)

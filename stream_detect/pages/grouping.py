@@ -10,11 +10,11 @@ from math import inf
 
 from stream_detect.config import Monitor
 from stream_detect.engine.output import Alert
-from stream_detect.pages import wording
+from stream_detect.pages import group_pages
 from stream_detect.pages.cases import Case
-from stream_detect.pages.findings import Finding, Outbreak
-from stream_detect.pages.fleet import LONG_WAIT
 from stream_detect.pages.memory import Group, Memory
+from stream_detect.pages.outbreaks import Concentration, Outbreak
+from stream_detect.pages.roster import LONG_WAIT
 from stream_detect.pages.scopes import SHARE
 from stream_detect.pages.symptoms import FAR_WORSE, Labels, Symptom, severity
 
@@ -64,7 +64,7 @@ class Grouping:
         incidents = (self._memory.incidents[name] for name in group.open)
         if all(set(each.paged).difference(group.symptoms) for each in incidents):
             del self._memory.groups[group.page["incident"]]
-            yield wording.resolved(group, now)
+            yield group_pages.resolved(group, now)
 
     def _admits(self, group: Group, case: Case) -> bool:
         """Fixed labels decide who is paged, so monitors that differ in them stay apart."""
@@ -78,14 +78,14 @@ class Grouping:
             if case.monitor in self._monitors and self._memory.is_recent(case, now):
                 recent[case.monitor, case.symptom].append(case)
         return [
-            Outbreak(self._monitors[name], self._memory.fleets[name], cases)
+            Outbreak(self._monitors[name], self._memory.rosters[name], cases)
             for (name, _), cases in sorted(recent.items())
             if any(case.held for case in cases)
         ]
 
-    def _is_same_fault(self, group: Group, finding: Finding) -> bool:
+    def _is_same_fault(self, group: Group, finding: Concentration) -> bool:
         """Whether it is the group's fault, seen in another feature or by another monitor."""
-        wait = max(self._memory.fleets[finding.monitor.name].wait, LONG_WAIT)
+        wait = max(self._memory.rosters[finding.monitor.name].wait, LONG_WAIT)
         # A slow fault can take much longer to become gross in a second feature.
         develops = not set(finding.signs).isdisjoint(set(group.symptoms) - {finding.subject[1]})
         latest = group.closes if develops else group.joined + SAME_FAULT_WAITS * wait
@@ -96,7 +96,7 @@ class Grouping:
             and all(map(group.covers, finding.cases))
         )
 
-    def _open(self, lead: Finding, others: list[Finding], now: int) -> Alert:
+    def _open(self, lead: Concentration, others: list[Concentration], now: int) -> Alert:
         memory, fixed_labels = self._memory, lead.monitor.fixed_labels
         findings = [lead] + [
             each
@@ -105,8 +105,8 @@ class Grouping:
         ]
         cases = [case for finding in findings for case in finding.cases]
         began = min(case.time for case in cases)
-        patience = max(memory.fleets[each.monitor.name].patience for each in findings)
-        page = wording.opening(findings, now)
+        patience = max(memory.rosters[each.monitor.name].patience for each in findings)
+        page = group_pages.opening(findings, now)
         group = Group(page, lead.scope, fixed_labels, lead.signs, began, began, patience)
         if lead.scope and lead.inside.share <= 0.5:
             group.patience *= 2  # it is likely to be still spreading
@@ -116,12 +116,12 @@ class Grouping:
         memory.join(group, cases)
         rest = (case for case in memory.cases() if not case.grouped and self._admits(group, case))
         memory.join(group, sorted(rest, key=lambda case: case.order))
-        return wording.firing(group)
+        return group_pages.firing(group)
 
 
 def _about(
-    scope: Labels, labels: Labels, found: list[Finding], outbreaks: list[Outbreak]
-) -> list[Finding]:
+    scope: Labels, labels: Labels, found: list[Concentration], outbreaks: list[Outbreak]
+) -> list[Concentration]:
     """What still waits among the same keys: at most one finding for each monitor and symptom."""
     same = {each.subject: each for each in found if each.is_about(scope, labels)}
     for outbreak in outbreaks:

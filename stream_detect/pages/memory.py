@@ -5,7 +5,7 @@ import msgspec
 from stream_detect.engine.output import Alert
 from stream_detect.pages.cases import Case
 from stream_detect.pages.churn import Churn
-from stream_detect.pages.fleet import Fleet
+from stream_detect.pages.roster import Roster
 from stream_detect.pages.symptoms import Labels, Symptom, fits
 
 LONGEST_TRICKLE = 12  # in patiences; a noisy monitor must not feed one group for ever
@@ -90,7 +90,7 @@ class Group(msgspec.Struct):
 
 
 class Memory(msgspec.Struct):
-    fleets: dict[str, Fleet] = {}  # by monitor
+    rosters: dict[str, Roster] = {}  # by monitor
     churn: dict[str, Churn] = {}
     incidents: dict[str, Incident] = {}
     groups: dict[str, Group] = {}
@@ -105,8 +105,8 @@ class Memory(msgspec.Struct):
         return [group for group in groups if group and case.symptom in group.symptoms]
 
     def is_recent(self, case: Case, now: int) -> bool:
-        fleet = self.fleets.get(case.monitor)
-        if case.held or (fleet is not None and now - case.time <= fleet.patience):
+        roster = self.rosters.get(case.monitor)
+        if case.held or (roster is not None and now - case.time <= roster.patience):
             return True
         return any(now <= group.closes for group in self.groups_of(case))
 

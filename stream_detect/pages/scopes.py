@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from math import exp, lgamma, log
 from typing import NamedTuple
 
-from stream_detect.pages.fleet import Cell, Label, cell_of
+from stream_detect.pages.roster import Cell, Label, cell_of
 from stream_detect.pages.symptoms import Labels
 
 CHANCE = 0.05  # that scattered keys are taken for concentrated ones

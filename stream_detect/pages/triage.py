@@ -11,12 +11,12 @@ from stream_detect.engine.alerting.alerts import WHOLE_STREAM
 from stream_detect.engine.alerting.explanations import Field
 from stream_detect.engine.notes import Began, Census, Note, Raised
 from stream_detect.engine.output import Alert
-from stream_detect.pages import wording
+from stream_detect.pages import group_pages
 from stream_detect.pages.cases import Case
 from stream_detect.pages.churn import Churn
-from stream_detect.pages.fleet import Fleet
 from stream_detect.pages.grouping import Grouping
 from stream_detect.pages.memory import Incident, Memory
+from stream_detect.pages.roster import Roster
 from stream_detect.pages.symptoms import (
     FAR_WORSE,
     SILENT,
@@ -44,7 +44,7 @@ class Triage:
     def __init__(self, monitors: Sequence[Monitor], memory: Memory) -> None:
         self._monitors = {each.name: each for each in monitors if each.label_fields}
         self.memory = memory
-        memory.fleets = {name: memory.fleets.get(name, Fleet()) for name in self._monitors}
+        memory.rosters = {name: memory.rosters.get(name, Roster()) for name in self._monitors}
         memory.churn = {name: memory.churn.get(name, Churn()) for name in self._monitors}
         self._pages: dict[str, Alert] = {}
         self._grouping = Grouping(self._monitors, memory)
@@ -56,7 +56,7 @@ class Triage:
     def open_pages(self) -> list[Alert]:
         own = (incident.page for incident in self.memory.incidents.values())
         pages = [page for page in own if page and page["incident"] != page["id"]]
-        return pages + [wording.firing(group) for group in self.memory.groups.values()]
+        return pages + [group_pages.firing(group) for group in self.memory.groups.values()]
 
     def next_deadline(self) -> int | None:
         times = [self.memory.due, *(group.lapses for group in self.memory.groups.values())]
@@ -65,15 +65,17 @@ class Triage:
     def read(self, source: str, note: Note) -> None:
         if isinstance(note, Raised):
             self._read_alert(note.alert, note.time)
-        elif (fleet := self.memory.fleets.get(note.monitor)) is None:
+        elif (roster := self.memory.rosters.get(note.monitor)) is None:
             return
         elif isinstance(note, Began):
-            fleet.forget(source)
+            roster.forget(source)
         elif isinstance(note, Census):
-            fleet.count(source, note)
-            self.memory.churn[note.monitor].count(self._monitors[note.monitor], fleet, source, note)
+            roster.count(source, note)
+            self.memory.churn[note.monitor].count(
+                self._monitors[note.monitor], roster, source, note
+            )
         else:
-            fleet.paces[source] = note.interval
+            roster.paces[source] = note.interval
 
     def reach(self, time: int) -> None:
         while (now := self.next_deadline()) is not None and now <= time:
@@ -143,7 +145,7 @@ class Triage:
                 *(now, alert["time"], field, signs_of(alert), alert["score"]),
                 resolves=alert["incident"] != alert["id"],
                 held=[alert],
-                due=now + self.memory.fleets[monitor.name].wait - 1,
+                due=now + self.memory.rosters[monitor.name].wait - 1,
                 foretells=_foretells(alert),
             )
             incident.cases.append(case)
@@ -206,7 +208,7 @@ class Triage:
         silent = [case for case in self.memory.cases() if case.held and case.symptom == SILENT]
         for name, monitor in self._monitors.items():
             own = sorted((case for case in silent if case.monitor == name), key=lambda c: c.order)
-            for case in self.memory.churn[name].replaced(monitor, self.memory.fleets[name], own):
+            for case in self.memory.churn[name].replaced(monitor, self.memory.rosters[name], own):
                 del self.memory.incidents[case.incident]
 
     def _end_if_decided(self, name: str, now: int) -> None:

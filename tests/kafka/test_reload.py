@@ -51,7 +51,7 @@ def test_sighup_takes_up_a_good_file_and_refuses_bad_ones(pipeline):
 
 def test_the_old_configuration_returns_if_the_new_cannot_take_over(pipeline, monkeypatch, caplog):
     def picky(tasks, old, reset):
-        if len(tasks.setups[old.partition.topic].monitors) > 1:
+        if len(tasks.specs[old.partition.topic].monitors) > 1:
             raise StateError("it does not fit")
         return update(tasks, old, reset)
 

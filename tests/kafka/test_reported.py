@@ -1,4 +1,4 @@
-from stream_detect.kafka.state.reported import Report, still_open
+from stream_detect.kafka.state.reported import Reported, still_open
 from tests.forward.commands import ago, alert
 
 FIRST = alert("a", time=ago(3))
@@ -6,7 +6,7 @@ FURTHER = alert("a", id="further", time=ago(1), started=FIRST["time"])
 
 
 def left_open(known, *alerts):
-    return still_open(known, [Report("name", each) for each in alerts], "name")
+    return still_open(known, [Reported("name", each) for each in alerts], "name")
 
 
 def test_an_incident_that_fired_again_keeps_its_first_alert():

@@ -23,7 +23,7 @@ from stream_detect.kafka.shuffle.blocks import ACTIVE, Mark, Timed
 from stream_detect.kafka.shuffle.merge import Merge, Watermarks
 from stream_detect.kafka.shuffle.packing import pack_ints, unpack_ints
 from stream_detect.kafka.state.maintenance import inspect
-from stream_detect.kafka.state.setups import Setup
+from stream_detect.kafka.state.task_specs import TaskSpec
 from stream_detect.kafka.topics import placement
 from stream_detect.state import State, snapshot
 from tests.engine.streams import START, batch_of
@@ -162,9 +162,9 @@ def test_no_more_is_held_than_the_limit(monkeypatch):
 
 def test_a_restored_shuffle_times_an_incident_out_as_an_unbroken_one_does():
     settings = {"time": "ts", "monitors": [LOAD]}
-    setup = Setup(json.dumps(settings).encode(), ("load",), None, 1, feeds_shuffle=False)
+    spec = TaskSpec(json.dumps(settings).encode(), ("load",), None, 1, feeds_shuffle=False)
     unbroken, restored = (
-        task.ShuffleTask(TopicPartition("shuffle", 0), setup, Kafka(topic="t")) for _ in range(2)
+        task.ShuffleTask(TopicPartition("shuffle", 0), spec, Kafka(topic="t")) for _ in range(2)
     )
 
     def feed(each, seconds, reached):

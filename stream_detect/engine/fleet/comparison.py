@@ -24,7 +24,7 @@ class Means(NamedTuple):
     counts: Floats
 
 
-class Comparison(NamedTuple):
+class PeerRanges(NamedTuple):
     departure: Floats  # 1 or -1 at the ends of the group's range; NaN in too small a group
     expected: Floats
     low: Floats
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
     score: Floats
 
 
-def compare(given: Means) -> Comparison:
+def compare(given: Means) -> PeerRanges:
     """Where all are positive, they are compared as ratios."""
     cells, means = given.cells, given.values
     counts = np.bincount(cells)
@@ -60,10 +60,10 @@ def compare(given: Means) -> Comparison:
         departure = np.where(peers >= FEWEST_PEERS, gaps / reach, np.nan)
         # About the tail of Student's t.
         score = (peers - 2) / 2 * np.log10(1 + (departure * deviations) ** 2 / (peers - 2))
-    return Comparison(departure, expected, low, high, is_ratio, score)
+    return PeerRanges(departure, expected, low, high, is_ratio, score)
 
 
-def allowing_for(usual: Floats, means: Means, plain: Comparison) -> Comparison:
+def allowing_for(usual: Floats, means: Means, plain: PeerRanges) -> PeerRanges:
     """Compare each key with its usual ratio to its peers too, where that shows more.
 
     Peers that differ for good make a wide range, yet keep their places in it. So a drift shows
@@ -75,4 +75,4 @@ def allowing_for(usual: Floats, means: Means, plain: Comparison) -> Comparison:
     )
     outward = plain.departure * np.sign(moved.departure)
     shows = plain.is_ratio & (outward >= HALFWAY) & (np.abs(moved.departure) > outward)
-    return Comparison._make(np.where(shows, *pair) for pair in zip(moved, plain, strict=True))
+    return PeerRanges._make(np.where(shows, *pair) for pair in zip(moved, plain, strict=True))

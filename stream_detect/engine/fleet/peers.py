@@ -15,7 +15,7 @@ from stream_detect.config.units import HOUR, MINUTE, WEEK
 from stream_detect.engine.alerting.alerts import Alerts
 from stream_detect.engine.alerting.conditions import Conditions, When
 from stream_detect.engine.control.oversight import Oversight
-from stream_detect.engine.fleet.comparison import Comparison, Means, allowing_for, compare
+from stream_detect.engine.fleet.comparison import Means, PeerRanges, allowing_for, compare
 from stream_detect.engine.fleet.groups import EVERYONE, Groups
 from stream_detect.engine.points import Points
 from stream_detect.engine.time import idleness
@@ -47,7 +47,7 @@ class Review(NamedTuple):
     groups: Ints
     means: Floats
     own_expected: Floats
-    comparison: Comparison
+    comparison: PeerRanges
     absent: Ints  # the groups of keys that had too few
 
 

@@ -19,7 +19,7 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
 
-from stream_detect.kafka.clients.frames import read_in_place
+from stream_detect.kafka.clients.responses import read_in_place
 
 HEAD_START_MS = 200  # of one bootstrap address over the next
 OVERDUE_SECONDS = 0.5  # an answer that takes longer is a reason to ask who is in the cluster

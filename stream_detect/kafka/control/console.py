@@ -12,8 +12,8 @@ from stream_detect.config import Config
 from stream_detect.config.commands import Command, Feedback, Mute
 from stream_detect.errors import UserError
 from stream_detect.kafka import clients
+from stream_detect.kafka.control.entries import decode
 from stream_detect.kafka.control.log import ControlLog
-from stream_detect.kafka.control.records import decode
 from stream_detect.kafka.group import Committed
 from stream_detect.kafka.service import refusals_explained
 from stream_detect.kafka.topics import Cluster, settings_of

@@ -9,9 +9,9 @@ import msgspec
 from stream_detect.config.commands import essentials
 from stream_detect.engine.output import Alert
 from stream_detect.errors import UserError
-from stream_detect.kafka.clients.logs import LogReader
+from stream_detect.kafka.clients.log_reader import LogReader
 from stream_detect.kafka.control.console import Console
-from stream_detect.kafka.control.records import MOST_BYTES
+from stream_detect.kafka.control.entries import MOST_BYTES
 from stream_detect.kafka.state.reported import all_reports
 from stream_detect.kafka.topics import settings_of
 from stream_detect.pages import members_of

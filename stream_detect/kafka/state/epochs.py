@@ -26,7 +26,7 @@ class Epoch:
 
     def follows(self, earlier: "Epoch") -> bool:
         """Whether a replay of the earlier one runs on into this."""
-        return self.manifest.setup == earlier.manifest.setup and earlier.manifest.replays_exactly
+        return self.manifest.spec == earlier.manifest.spec and earlier.manifest.replays_exactly
 
 
 def epochs(log: Iterable[Records], partition: TopicPartition) -> tuple[list[Epoch], Stored]:

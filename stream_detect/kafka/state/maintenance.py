@@ -10,7 +10,7 @@ from kafka.structs import ConsumerGroupMetadata
 from stream_detect.config import Config
 from stream_detect.errors import UserError
 from stream_detect.events.registry import RegistryUnavailable
-from stream_detect.kafka.group import Committed, Group
+from stream_detect.kafka.group import Committed, ConsumerGroup
 from stream_detect.kafka.service import refusals_explained
 from stream_detect.kafka.state import store
 from stream_detect.kafka.state.ownership import claim, former_layout
@@ -71,7 +71,7 @@ class Maintenance:
             self._layout, self._cluster, self._restorer = connection
             self._refuse_if_running()
             self._transactions = stack.enter_context(closing(Transactions(self._layout)))
-            group = stack.enter_context(closing(Group(self._layout)))
+            group = stack.enter_context(closing(ConsumerGroup(self._layout)))
             self._member = self._join(group)
             self._committed = group.committed(self._layout.partitions)
             self._stack = stack.pop_all()
@@ -140,7 +140,7 @@ class Maintenance:
                 "one that was killed leaves the group within its session timeout"
             )
 
-    def _join(self, group: Group) -> ConsumerGroupMetadata:
+    def _join(self, group: ConsumerGroup) -> ConsumerGroupMetadata:
         deadline = time.monotonic() + JOIN_SECONDS
         while not group.member and time.monotonic() < deadline:
             group.poll(200)

@@ -9,7 +9,7 @@ import msgspec
 
 from stream_detect.config import Config
 from stream_detect.errors import UserError
-from stream_detect.kafka.clients.logs import LogReader
+from stream_detect.kafka.clients.log_reader import LogReader
 from stream_detect.kafka.group import SIGNATURE, name_is_taken
 from stream_detect.kafka.state import store
 from stream_detect.kafka.topics import (
@@ -72,7 +72,7 @@ def former_layout(layout: Layout, cluster: Cluster, topic: str) -> Layout:
     kafka = msgspec.structs.replace(layout.kafka, topic=topic)
     config = msgspec.structs.replace(config, kafka=kafka)
     return Layout(
-        config, Stage(source, []), [], list(stages.values()), layout.state, layout.limits, notes
+        config, Stage(source, []), [], list(stages.values()), layout.state, layout.sizes, notes
     )
 
 
@@ -97,7 +97,7 @@ def _holdings(config: Config, cluster: Cluster) -> dict[str, Holding]:
                     holding = holdings[topic]
                     holding.partitions = max(holding.partitions, number + 1)
                     with suppress(DamagedError):
-                        holding.settings.add(stored.open()[0].setup.settings)
+                        holding.settings.add(stored.open()[0].spec.settings)
     return dict(holdings)
 
 

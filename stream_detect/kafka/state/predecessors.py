@@ -14,8 +14,8 @@ from kafka.errors import TopicAuthorizationFailedError
 from stream_detect.engine.alerting.alerts import given_up
 from stream_detect.engine.output import Alert
 from stream_detect.kafka import clients
-from stream_detect.kafka.clients.logs import LogReader
-from stream_detect.kafka.state.reported import Report, as_first, reports
+from stream_detect.kafka.clients.log_reader import LogReader
+from stream_detect.kafka.state.reported import Reported, as_first, reports
 from stream_detect.kafka.task import Task
 from stream_detect.kafka.topics import Cluster, Layout
 
@@ -49,7 +49,7 @@ class Predecessors:
 
     def _resolve(self, task: Task) -> None:
         own, writers = self._layout.config.name, set()
-        firing: dict[str, Report] = {}
+        firing: dict[str, Reported] = {}
         for writer, alert, is_paged in self._reports():
             if writer != own and self._could_be_ours(alert):
                 writers.add(writer)
@@ -57,7 +57,7 @@ class Predecessors:
                 # It belongs to whoever reported it last, as a new name may find it again.
                 known = firing.get(alert["incident"])
                 first = known.alert if known else as_first(alert)
-                firing[alert["incident"]] = Report(writer, first, is_paged)
+                firing[alert["incident"]] = Reported(writer, first, is_paged)
             else:
                 firing.pop(alert["incident"], None)
         self._working = set(filter(self._is_working, writers))
@@ -70,7 +70,7 @@ class Predecessors:
             if report.is_paged and self._layout.config.has_labels:
                 task.outbox.paged.add(resolved["id"])
 
-    def _reports(self) -> Iterator[Report]:
+    def _reports(self) -> Iterator[Reported]:
         kafka = self._layout.kafka
         topic = self._cluster.describe(self._topic)
         places = topic.all() if topic else []

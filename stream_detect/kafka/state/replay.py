@@ -15,8 +15,8 @@ from stream_detect.engine.upgrades import upgraded
 from stream_detect.errors import UserError
 from stream_detect.events.records import Records
 from stream_detect.kafka.control.log import ControlLog
-from stream_detect.kafka.state.setups import dropped_monitors
 from stream_detect.kafka.state.store import Manifest
+from stream_detect.kafka.state.task_specs import dropped_monitors
 from stream_detect.kafka.task import Outbox, Progress, SourceTask, Task
 from stream_detect.kafka.tasks import Tasks
 from stream_detect.state import migrations, snapshot
@@ -31,16 +31,16 @@ def load(
     tasks: Tasks, partition: TopicPartition, manifest: Manifest, blocks: Blocks, reset: str | None
 ) -> Task:
     """The task as of its snapshot. `reset` names a monitor that the user wants to relearn."""
-    setup = tasks.setups[partition.topic].in_order_of(manifest.setup)
-    dropped = dropped_monitors(manifest.setup, setup, reset)
+    spec = tasks.specs[partition.topic].in_order_of(manifest.spec)
+    dropped = dropped_monitors(manifest.spec, spec, reset)
     try:
-        return _filled(tasks.make(partition, manifest.setup), manifest, blocks)
+        return _filled(tasks.make(partition, manifest.spec), manifest, blocks)
     except (DamagedError, UserError):
         if not dropped:
             raise
     # These were loaded only to resolve their incidents, so they may not stand in the way.
     log.warning("The open incidents of %s cannot be read, and stay unresolved", ", ".join(dropped))
-    return _filled(tasks.make(partition, manifest.setup, dropped), manifest, blocks)
+    return _filled(tasks.make(partition, manifest.spec, dropped), manifest, blocks)
 
 
 def _filled(task: Task, manifest: Manifest, blocks: Blocks) -> Task:
@@ -111,11 +111,11 @@ def _from_outside(
 
 def update(tasks: Tasks, old: Task, reset: str | None) -> Task:
     """The task under the current settings, with all that it has learned that still holds."""
-    setup = tasks.setups[old.partition.topic].in_order_of(old.setup)
-    dropped = dropped_monitors(old.setup, setup, reset)
-    if setup == old.setup and not dropped:
+    spec = tasks.specs[old.partition.topic].in_order_of(old.spec)
+    dropped = dropped_monitors(old.spec, spec, reset)
+    if spec == old.spec and not dropped:
         return old
-    task = tasks.make(old.partition, setup)
+    task = tasks.make(old.partition, spec)
     task.outbox = old.outbox
     for name, why in dropped.items():
         log.warning("%s: monitor %s %s", old.label, name, why)

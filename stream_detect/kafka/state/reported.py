@@ -13,7 +13,7 @@ WRITER_HEADER = "ce_deployment"  # the configuration's name
 PAGES_HEADER = "ce_pages"  # the pages topic, on an alert that reaches people through that
 
 
-class Report(NamedTuple):
+class Reported(NamedTuple):
     writer: str | None  # the first release did not say
     alert: Alert
     is_paged: bool = False
@@ -37,12 +37,12 @@ class _Essentials(msgspec.Struct):
     source: _Source
 
 
-def reports(log: Iterable[Records], topic: str) -> Iterator[Report]:
+def reports(log: Iterable[Records], topic: str) -> Iterator[Reported]:
     """Those of incidents. Under `emit: events` an alert is its own, and never resolves."""
     return (each for each in all_reports(log, topic) if each.alert["id"] != each.alert["incident"])
 
 
-def all_reports(log: Iterable[Records], topic: str) -> Iterator[Report]:
+def all_reports(log: Iterable[Records], topic: str) -> Iterator[Reported]:
     """The alerts about the input `topic`. Anything else in the log is passed over."""
     for records in log:
         for row in range(len(records)):
@@ -53,10 +53,10 @@ def all_reports(log: Iterable[Records], topic: str) -> Iterator[Report]:
                 continue
             if found.source.topic == topic:
                 headers = _headers(records, row)
-                yield Report(headers.get(WRITER_HEADER), alert, PAGES_HEADER in headers)
+                yield Reported(headers.get(WRITER_HEADER), alert, PAGES_HEADER in headers)
 
 
-def still_open(known: Iterable[Alert], reported: Iterable[Report], name: str) -> list[Alert]:
+def still_open(known: Iterable[Alert], reported: Iterable[Reported], name: str) -> list[Alert]:
     """The first alert of each key's last incident, unless it is resolved.
 
     Silences, limits and departures from peers are left out, as `Engine.open_incidents` does.

@@ -14,7 +14,7 @@ from stream_detect.engine.notes import Raised
 from stream_detect.engine.output import Alert, Output
 from stream_detect.engine.time.clock import EARLY
 from stream_detect.errors import UserError
-from stream_detect.kafka.clients.logs import LogReader
+from stream_detect.kafka.clients.log_reader import LogReader
 from stream_detect.kafka.control.log import ControlLog
 from stream_detect.kafka.group import Committed
 from stream_detect.kafka.paging import PagerTask
@@ -224,7 +224,7 @@ class Restorer:
     ) -> Task:
         manifest, progress = stored.open()
         mishap = self._mishap(partition, manifest, progress, committed, present)
-        abandoned = partition.topic != self._layout.kafka.topic and not manifest.setup.monitors
+        abandoned = partition.topic != self._layout.kafka.topic and not manifest.spec.monitors
         if mishap and not (mending.resume or abandoned):
             raise StateError(f"{partition.topic}/{partition.partition}: {mishap}")
         task = self._replayed(partition, stored, mending.reset)
@@ -252,7 +252,7 @@ class Restorer:
         present: range,
     ) -> str | None:
         """Why going on would be wrong, and what mends it."""
-        before, now = manifest.setup, self.tasks.setups[partition.topic]
+        before, now = manifest.spec, self.tasks.specs[partition.topic]
         if self._was_recreated(partition, manifest):
             return (
                 f"the topic was deleted and created again. {RESUME} keeps the models and reads "
@@ -295,7 +295,7 @@ class Restorer:
             ) from None
 
     def _was_recreated(self, partition: TopicPartition, manifest: Manifest) -> bool:
-        before, now = manifest.setup.topic_id, self.tasks.setups[partition.topic].topic_id
+        before, now = manifest.spec.topic_id, self.tasks.specs[partition.topic].topic_id
         return bool(before and now and before != now)
 
 

@@ -20,7 +20,7 @@ from xxhash import xxh3_128_digest
 
 from stream_detect.engine import upgrades
 from stream_detect.events.records import Records
-from stream_detect.kafka.state.setups import Setup, software
+from stream_detect.kafka.state.task_specs import TaskSpec, software
 from stream_detect.kafka.task import Progress, Task
 from stream_detect.kafka.topics import Layout
 from stream_detect.state import migrations, snapshot
@@ -39,7 +39,7 @@ Decoded = TypeVar("Decoded")
 
 class Manifest(msgspec.Struct):
     offset: int
-    setup: Setup
+    spec: TaskSpec = msgspec.field(name="setup")  # as the first release stored it
     states: dict[str, SavedState]
     versions: dict[str, int] = {}  # by component
     labels: dict[str, list[str]] = {}  # of each monitor's detectors
@@ -52,14 +52,14 @@ class Manifest(msgspec.Struct):
     def with_migrated_settings(self) -> "Manifest":
         if not migrations.pending(self.versions):
             return self
-        settings = msgspec.json.decode(self.setup.settings)
+        settings = msgspec.json.decode(self.spec.settings)
         monitors = settings["monitors"]
         labels = self.labels
         if not self.versions:
             labels = {each["name"]: first_defaults.labels(each) for each in monitors}
         monitors[:] = [migrations.migrate_settings(each, self.versions) for each in monitors]
-        setup = msgspec.structs.replace(self.setup, settings=msgspec.json.encode(settings))
-        return msgspec.structs.replace(self, setup=setup, labels=labels)
+        spec = msgspec.structs.replace(self.spec, settings=msgspec.json.encode(settings))
+        return msgspec.structs.replace(self, spec=spec, labels=labels)
 
 
 def seal(value: list[bytes] | Progress) -> bytes:
@@ -152,14 +152,14 @@ class Upload:
         self.done = False
         self._fresh: Blocks = {}
         task.flush()
-        size = snapshot.block_bytes(layout.limits.room(layout.state.name))
+        size = snapshot.block_bytes(layout.sizes.room(layout.state.name))
         states = {
             name: snapshot.save(state, task.stored, self._fresh, size)
             for name, state in task.states.items()
         }
         labels = {monitor.name: upgrades.labels(monitor) for monitor in task.monitors}
         versions = migrations.current_versions()
-        manifest = Manifest(task.progress.offset, task.setup, states, versions, labels, software())
+        manifest = Manifest(task.progress.offset, task.spec, states, versions, labels, software())
         packed = memoryview(msgspec.msgpack.encode(manifest))
         own = snapshot.cut(packed, task.stored, self._fresh, size)
         self._manifest = seal(own)

@@ -41,7 +41,7 @@ class Moves(msgspec.Struct):
                 self.taken[label] = time
 
 
-class Fleet(msgspec.Struct):
+class Roster(msgspec.Struct):
     cells: dict[str, dict[Cell, int]] = {}  # by source, as are the next two
     paces: dict[str, int] = {}
     first_counted: dict[str, int] = {}

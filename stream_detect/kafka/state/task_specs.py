@@ -12,7 +12,7 @@ from stream_detect.kafka.topics import Layout
 from stream_detect.state import migrations
 
 
-class Setup(msgspec.Struct, frozen=True, dict=True):
+class TaskSpec(msgspec.Struct, frozen=True, dict=True):
     """All that a task's output depends on besides its records. A snapshot stores it."""
 
     settings: bytes  # the resolved configuration as JSON, without the cluster and its secrets
@@ -25,7 +25,7 @@ class Setup(msgspec.Struct, frozen=True, dict=True):
     is_pager: bool = False
 
     @classmethod
-    def of(cls, layout: Layout, topic: str) -> "Setup":
+    def of(cls, layout: Layout, topic: str) -> "TaskSpec":
         stage, config = layout.stages[topic], layout.config
         settings = {name: getattr(config, name) for name in ("time", "time_format", "lateness")}
         settings |= {name: own for name in ("input", "templates") if (own := getattr(config, name))}
@@ -48,7 +48,7 @@ class Setup(msgspec.Struct, frozen=True, dict=True):
     def placed(self) -> dict[str, Monitor]:
         return {each.name: each for each in self.config.monitors if each.name in self.monitors}
 
-    def in_order_of(self, old: "Setup") -> "Setup":
+    def in_order_of(self, old: "TaskSpec") -> "TaskSpec":
         """Detectors that were only reordered run on in the order in which they have learned."""
         settings = msgspec.json.decode(self.settings)
         earlier = {each["name"]: each for each in msgspec.json.decode(old.settings)["monitors"]}
@@ -59,7 +59,7 @@ class Setup(msgspec.Struct, frozen=True, dict=True):
                 monitor["detectors"] = before
         return msgspec.structs.replace(self, settings=msgspec.json.encode(settings))
 
-    def reads_times_as(self, other: "Setup") -> bool:
+    def reads_times_as(self, other: "TaskSpec") -> bool:
         return self.config.reading == other.config.reading
 
 
@@ -71,12 +71,12 @@ def software() -> str:
 
 def fingerprint(layout: Layout) -> str:
     """The same for workers among which a partition can move and lose nothing."""
-    settings = Setup.of(layout, layout.kafka.topic).settings
+    settings = TaskSpec.of(layout, layout.kafka.topic).settings
     rest = layout.kafka.partition_key, software(), migrations.current_versions()
     return xxh3_128_hexdigest(settings + msgspec.json.encode(rest))
 
 
-def dropped_monitors(old: Setup, new: Setup, reset: str | None) -> dict[str, str]:
+def dropped_monitors(old: TaskSpec, new: TaskSpec, reset: str | None) -> dict[str, str]:
     """The monitors whose state cannot be kept, and why."""
     dropped, placed = {}, new.placed()
     configured = [monitor.name for monitor in new.config.monitors]

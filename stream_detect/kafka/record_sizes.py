@@ -15,7 +15,7 @@ REQUEST_BYTES = 1 << 20  # kafka-python's default for max_request_size
 
 
 @dataclass(frozen=True)
-class Limits:
+class RecordSizes:
     kafka: Kafka
     known: Mapping[str, int | None]  # by topic; None where the worker may not ask
 
@@ -33,8 +33,8 @@ class Limits:
     def batch_bytes(self) -> int:
         """Small batches lose nothing, so where a limit is unknown they fit the least."""
         settings: dict[str, Any] = clients.COMMON | self.kafka.client
-        limits = [limit or LEAST_BYTES for limit in self.known.values()]
-        return min(int(settings["batch_size"]), min([REQUEST_BYTES, *limits]) - OVERHEAD_BYTES)
+        sizes = [limit or LEAST_BYTES for limit in self.known.values()]
+        return min(int(settings["batch_size"]), min([REQUEST_BYTES, *sizes]) - OVERHEAD_BYTES)
 
     def refusal(self, topic: str, size: int) -> UserError:
         if size > self._request_bytes - OVERHEAD_BYTES:

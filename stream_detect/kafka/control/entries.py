@@ -11,12 +11,12 @@ from stream_detect.wording import printable
 MOST_BYTES = 1 << 18  # of a command, since every partition keeps those that are in force
 
 
-class Entry(NamedTuple):
+class ControlEntry(NamedTuple):
     command: Command | None
     problem: str = ""  # if there is none
 
 
-def decode(value: bytes | None) -> Entry:
+def decode(value: bytes | None) -> ControlEntry:
     try:
         if len(value or b"") > MOST_BYTES:
             raise ValueError(f"it has over {MOST_BYTES:,} bytes")
@@ -26,5 +26,5 @@ def decode(value: bytes | None) -> Entry:
         if isinstance(command, Feedback) and not command.alerts:
             raise ValueError("it has no `alerts`")
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        return Entry(None, printable(str(error)[:200]))
-    return Entry(command)
+        return ControlEntry(None, printable(str(error)[:200]))
+    return ControlEntry(command)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from stream_detect.config import Monitor
 from stream_detect.pages.cases import Case
-from stream_detect.pages.fleet import Cell, Fleet, cell_of
+from stream_detect.pages.roster import Cell, Roster, cell_of
 from stream_detect.pages.scopes import CONTRAST, Count, Scope, find_scopes, tally, total, within
 from stream_detect.pages.symptoms import Labels, Symptom, includes
 
 
-class Finding(NamedTuple):
+class Concentration(NamedTuple):
     monitor: Monitor
     scope: Labels
     labels: Labels  # all that its cases share
@@ -36,9 +36,9 @@ class Finding(NamedTuple):
 class Outbreak:
     """The cases of one symptom in one monitor that began together."""
 
-    def __init__(self, monitor: Monitor, fleet: Fleet, cases: list[Case]) -> None:
-        self.monitor, self.cases, self._fleet = monitor, cases, fleet
-        census = fleet.census()
+    def __init__(self, monitor: Monitor, roster: Roster, cases: list[Case]) -> None:
+        self.monitor, self.cases, self._roster = monitor, cases, roster
+        census = roster.census()
         self.subject = monitor.name, cases[0].symptom
         # Only a label that cases share can name them. Without the rest, the census is far smaller.
         held = Counter(label for case in cases for label in case.labels.items())
@@ -58,13 +58,13 @@ class Outbreak:
             {cell: len({case.key for case in own}) for cell, own in self._cells.items()}
         )
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Concentration]:
         if len({case.key for case in self.cases}) < 2:
             return self._canary()
         scopes = find_scopes(self._hits, self._census, list(self.monitor.label_fields))
         return [self._finding(scope) for scope in scopes]
 
-    def filling(self, labels: Labels) -> Finding | None:
+    def filling(self, labels: Labels) -> Concentration | None:
         """Its cases in a scope, if they are most of the monitor's keys there, even one of one."""
         if 2 * sum(includes(case.labels, labels) for case in self.cases) <= len(self.cases):
             return None
@@ -76,20 +76,20 @@ class Outbreak:
             return None
         return self._finding(Scope(labels, set(chosen), inside, outside))
 
-    def _canary(self) -> list[Finding]:
+    def _canary(self) -> list[Concentration]:
         """A key that fails just as it alone takes a new label stands for that label."""
         case = min(self.cases, key=lambda case: case.order)
-        label = self._fleet.canary_label(case.labels, case.time)
+        label = self._roster.canary_label(case.labels, case.time)
         others = Count(0, self._census.total() - 1)
         if not (label and others.keys):
             return []
         return [self._finding(Scope(label, set(self._cells), Count(1, 1), others))]
 
-    def _finding(self, scope: Scope) -> Finding:
+    def _finding(self, scope: Scope) -> Concentration:
         cases = [case for cell, own in self._cells.items() if cell in scope.cells for case in own]
         cases.sort(key=lambda case: case.order)
         labels = shared_labels(cases)
-        return Finding(self.monitor, scope.labels, labels, cases, scope.inside, scope.outside)
+        return Concentration(self.monitor, scope.labels, labels, cases, scope.inside, scope.outside)
 
 
 def shared_labels(cases: list[Case]) -> Labels:

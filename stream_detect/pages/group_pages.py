@@ -14,8 +14,8 @@ from stream_detect.engine.alerting.alerts import (
 )
 from stream_detect.engine.alerting.explanations import MOST_IN_SUMMARY, Field
 from stream_detect.engine.output import Alert
-from stream_detect.pages.findings import Finding, shared_labels
 from stream_detect.pages.memory import Group
+from stream_detect.pages.outbreaks import Concentration, shared_labels
 from stream_detect.pages.symptoms import Labels, is_number
 from stream_detect.wording import printable
 
@@ -30,7 +30,7 @@ PHRASES = {
 }
 
 
-def opening(findings: list[Finding], now: int) -> Alert:
+def opening(findings: list[Concentration], now: int) -> Alert:
     """The firing page, less what `membership` adds. The first finding leads."""
     cases = [case for finding in findings for case in finding.cases]
     lead, scope = findings[0], findings[0].scope
@@ -92,7 +92,7 @@ def resolved(group: Group, now: int) -> Alert:
     }
 
 
-def _clause(finding: Finding, leads: bool) -> str:
+def _clause(finding: Concentration, leads: bool) -> str:
     inside, outside = finding.inside, finding.outside
     text = f"{_complaint(finding)} {inside.hit:,} of {inside.keys:,} {_noun(finding)}"
     if inside.hit == 1:
@@ -102,7 +102,7 @@ def _clause(finding: Finding, leads: bool) -> str:
     return text
 
 
-def _complaint(finding: Finding) -> str:
+def _complaint(finding: Concentration) -> str:
     feature, change = finding.cases[0].symptom
     if change == "silent":
         return "no events from"
@@ -118,7 +118,7 @@ def _complaint(finding: Finding) -> str:
     return f"{feature} is about {value:.4g}, expected {expected:.4g}, on"
 
 
-def _typical(finding: Finding) -> Field | None:
+def _typical(finding: Concentration) -> Field | None:
     """The field of the member in the middle, by how far it is from normal."""
     fields = [case.field for case in finding.cases if case.field]
 
@@ -130,7 +130,7 @@ def _typical(finding: Finding) -> Field | None:
     return fields[median_low(ranked)[1]] if fields else None
 
 
-def _noun(finding: Finding) -> str:
+def _noun(finding: Concentration) -> str:
     """`hosts` for the key `host`, `host.name` or `host_id`."""
     fields = finding.monitor.key_fields
     words = fields[0].lower().replace("_", ".").split(".") if len(fields) == 1 else []

@@ -25,7 +25,7 @@ Role = Literal["number", "time", "id", "label", "flag", "text", "free text", "li
 
 ID_WORDS = {"id", "uuid", "guid", "idx", "seq", "sequence", "zip", "zipcode", "pid", "port", "key"}
 ID_NAMES = {"", "index", "row", "offset", "partition", "unnamed 0", "version"}
-TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at", "t", "created"}
+TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at", "t", "created", "when"}
 LABEL_WORDS = {"label", "anomaly", "outlier", "target", "class", "fraud", "changepoint"}
 YEAR_2000, YEAR_2100 = 946_684_800 * 10**6, 4_102_444_800 * 10**6
 MOST = 0.9  # of the values decide

@@ -182,7 +182,7 @@ def _of_sample(
         yield from _of_filters(config, batch)
         for monitor in config.monitors if not columns.unseen else ():
             yield from of_fleet(monitor, batch)
-        yield from (Finding("problem", text) for text in mistakes(config, sample))
+        yield from (Finding("problem", text) for text in mistakes(config, sample, batch))
         table = _table(batch.take(slice(-SHOWN_EVENTS, None)))
         yield Finding("ok", f"the last events, as parsed:\n{table}")
 

@@ -3,16 +3,29 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from stream_detect.config import Config, Monitor
+from stream_detect.engine.features.filters import passes
+from stream_detect.events.batch import Batch
 from stream_detect.events.roles import profiles, words_of
+from stream_detect.events.values.texts import is_among
+from stream_detect.onboarding.logs import message_field
 from stream_detect.onboarding.metrics import NAME_FIELDS, name_and_value
 
+FEW_LINES = 50  # may all differ, and still be all that there are
 LOG_POSITIONS = {"lsn", "pos", "ord", "scn", "row", "txId", "xmin", "sequence", "event_serial_no"}
 
 
-def mistakes(config: Config, sample: list[dict[str, Any]]) -> Iterator[str]:
+def mistakes(config: Config, sample: list[dict[str, Any]], batch: Batch) -> Iterator[str]:
     paths = {path for event in sample for path in event}
     for monitor in config.monitors:
+        own = batch.take(np.flatnonzero(passes(monitor.filter, batch))) if monitor.filter else batch
+        for path in (*monitor.key_fields, *monitor.categories):
+            if path in paths and _holds_raw_lines(path, own, sample):
+                yield f"{monitor.name}: most values of {path} are new. Watch template({path})"
+        if config.input and config.input.has_series and _reads_totals(monitor, own):
+            yield f"{monitor.name}: the value of a counter only ever rises. Watch rate(value)"
         for path in (feature.field for feature in monitor.terms if feature.field in paths):
             assert path is not None
             if _is_log_position(path, paths):
@@ -22,6 +35,17 @@ def mistakes(config: Config, sample: list[dict[str, Any]]) -> Iterator[str]:
                     f"{monitor.name}: {path} holds several metrics, which would share one model. "
                     f"Add {name} to the key"
                 )
+
+
+def _holds_raw_lines(path: str, own: Batch, sample: list[dict[str, Any]]) -> bool:
+    is_wordy = message_field(profiles([{path: event.get(path)} for event in sample]))
+    return bool(is_wordy) and len(np.unique(own.texts[path].hashes)) > max(len(own) / 2, FEW_LINES)
+
+
+def _reads_totals(monitor: Monitor, own: Batch) -> bool:
+    is_raw = any((each.function, each.field) == ("value", "value") for each in monitor.measures)
+    types = own.texts.get("type") if len(own) else None
+    return is_raw and types is not None and bool(is_among(types, "counter").all())
 
 
 def _reads_a_name(monitor: Monitor) -> bool:

@@ -82,6 +82,7 @@ def _of_rows(sample: Sample, key: str | None, time: str | None) -> Draft:
         fields[RECORD_KEY] = Profile(RECORD_KEY, "id", list(filter(None, sample.record_keys)))
 
     if changes:
+        draft.keyed_by = None if keyed_by == RECORD_KEY != key else keyed_by  # no monitor's key
         rest, draft.left_out = changes.columns(rest, when)
         draft.monitors += [changes.of_deletes()] if timed else []
     told: list[str] = []

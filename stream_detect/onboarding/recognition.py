@@ -29,7 +29,9 @@ COLLECTD = Series(
     name=["plugin", "type"], labels=["host", "plugin_instance", "type_instance"], value="values"
 )
 CHANGE = {"op", "source"}
-METRIC_LINE = re.compile(r"(\S+ [^ =]+=\S+|[\w.;=-]+ [-\d.e]+) \d{10,19}\s*")  # Influx, Graphite
+INFLUX_OR_GRAPHITE = r"(\S+ [^ =]+=\S+|[\w.;=-]+ [-\d.e]+) \d{10,19}"
+PROMETHEUS = r"# (HELP|TYPE) .*|[a-z_:]\w*(\{.*\})? ([-+\d.e]+|NaN|.Inf)( \d{13})?"
+METRIC_LINE = re.compile(rf"({INFLUX_OR_GRAPHITE}|{PROMETHEUS})\s*")
 
 Object = dict[str, Any]
 
@@ -69,7 +71,8 @@ def _of_text(records: Spans) -> Input | None:
     lines = [value.decode(errors="replace") for value in records.values()]
     if mostly(bool(METRIC_LINE.fullmatch(line)) for line in lines):
         raise UserError(
-            "these are metrics in the line protocol of InfluxDB or Graphite, which is not read. "
+            "these are metrics in a line protocol, of InfluxDB, Graphite or Prometheus, "
+            "which is not read. "
             'Have the producer write JSON; in Telegraf, that is data_format = "json"'
         )
     if not mostly(not re.search("[\0-\x08]", line) for line in lines):

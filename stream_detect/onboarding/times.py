@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
@@ -53,6 +54,7 @@ PATTERNS = [
     "%m%d %H:%M:%S.%f",
 ]
 IN_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+YEAR = re.compile(r"\b(19|20)\d\d\b")
 EXCEL_DAYS = 32_874, 73_000  # from 1990
 MISSED_SENDINGS, SHORTEST_SILENCE, FEWEST_GAPS = 10, 5 * MINUTE, 20
 
@@ -61,11 +63,18 @@ def choose_time(fields: Iterable[Profile], events: int) -> Profile | None:
     """Every event needs one. A date of birth repeats with its owner; an event's time does not."""
     present = [each for each in fields if len(each.values) >= 0.95 * events]
     times = [each for each in present if each.role == "time"]
+    times = times or [each for each in present if any(_rises(each, f) for f in formats(each))]
     return max(
-        times or [each for each in present if any(_rises(each, form) for form in formats(each))],
+        times or list(filter(_is_unread_date, present)),
         key=lambda each: (bool(TIME_WORDS & set(each.words)), each.distinct.bit_length()),
         default=None,
     )
+
+
+def _is_unread_date(field: Profile) -> bool:
+    """Named as the event's time, and with a year, but in no form that is known."""
+    is_named = field.role != "number" and set(field.words) <= TIME_WORDS and bool(field.words)
+    return is_named and mostly(bool(YEAR.search(str(each))) for each in field.values)
 
 
 def time_settings(time: Profile | None) -> Settings:

@@ -9,7 +9,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
 import stream_detect
 from tests.feeds import producers
-from tests.feeds.commands import draft_of, written
+from tests.feeds.commands import command, draft_of, written
 from tests.feeds.producers import START
 
 SECONDS = range(START + 86_400, START + 86_400 + 600, 10)
@@ -107,3 +107,31 @@ def test_clocks_are_ignored_and_an_idle_counter_needs_two_steps(
     draft = draft_of(written(tmp_path, "m.jsonl", (each for s in SECONDS for each in samples(s))))
     assert draft.input.series.ignored == ["head_max_time"]
     assert [each.persistence for each in draft.monitors if each.name == "counters"] == [persistence]
+
+
+@pytest.mark.parametrize(
+    ("monitor", "advice"),
+    [
+        ({"categories": ["msg"]}, "Watch template(msg)"),
+        ({"key": "name", "where": "type == counter", "features": ["value"]}, "Watch rate(value)"),
+    ],
+)
+def test_check_fails_what_could_never_be_normal(monitor, advice, tmp_path):
+    rows = ({"name": "a_total", "value": s, "msg": f"Order {s} is paid"} for s in SECONDS)
+    settings = {"input": {"series": {"name": "name", "counters": ["*"]}}, "monitors": [monitor]}
+    files = written(tmp_path, "c.yaml", [settings]), written(tmp_path, "rows.jsonl", rows)
+    checked = command("check", *files)
+    assert checked.exit_code == 1
+    assert advice in checked.output
+
+
+def test_a_date_in_an_unknown_form_is_asked_about(tmp_path):
+    rows = (f"{day % 28 + 1}. März 2026,{day % 7}.5" for day in range(100))
+    drafted = command("init", written(tmp_path, "rows.csv", ["Date,kw", *rows])).stdout
+    assert "time: Date" in drafted
+    assert "# time_format:" in drafted
+
+
+def test_prometheus_text_is_no_log(tmp_path):
+    lines = ["# TYPE up gauge", 'up{job="a b"} 1', "requests_total 1027 1395066363000"] * 9
+    assert "line protocol" in command("init", written(tmp_path, "scrape.txt", lines)).stderr

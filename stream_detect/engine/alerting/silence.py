@@ -4,26 +4,45 @@ Only other keys' events show that one key is silent. So when all stop there is o
 stream, and when it resumes every key gets the full period again.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stream_detect.arrays import Ints
+from stream_detect.arrays import Array, Ints, Record, record
 from stream_detect.compiled import helper, kernel
 from stream_detect.config.commands import Feedback
 from stream_detect.engine.alerting.alerts import Alerts
 from stream_detect.engine.alerting.silence_reports import STREAM, Reports, Sender
 from stream_detect.engine.control.oversight import Oversight
 from stream_detect.engine.points import Events, Stretch
-from stream_detect.engine.time.clock import EARLY, NEVER
+from stream_detect.engine.time.clock import EARLY, NEVER, Moments
 from stream_detect.state import State
 
 SENDING = 3  # events at different times, each within the period of the last, make a sender
 
-STREAK, SILENT, HEARD, PARTITION, OFFSET = range(5)  # a sender: a key, or the stream
-CLOCK, RESTARTED, ONLY_KEY = range(5, 8)  # the stream alone; RESTARTED counts from EARLY
-MANY = -1  # ONLY_KEY is otherwise a slot plus one
-ROW, SLOT, TIME = 0, 1, 5  # a change, with the sender's HEARD, PARTITION and OFFSET between
+# A key, or the whole stream. They are stored as rows of integers, as in the first release.
+SENDER = record(streak="i8", silent="i8", heard="i8", partition="i8", offset="i8")
+PROGRESS = record(clock="i8", restarted="i8", only_key="i8")  # `restarted` counts from EARLY
+SENDER_COLUMNS, PROGRESS_COLUMNS = SENDER.itemsize // 8, PROGRESS.itemsize // 8
+MANY = -1  # `only_key` is otherwise a slot plus one
+CHANGE = record(
+    row="i8", slot="i8", heard="i8", partition="i8", offset="i8", time="i8", stopped="?"
+)
 BY_DEADLINE = -1  # in place of a row
-STOPPED = 6  # a change's last column: 1 for a stop, 0 for a return
+
+
+class _Rows(NamedTuple):
+    slots: Ints  # -1 if it is not this monitor's event
+    partitions: Ints
+    offsets: Ints
+
+
+class _Senders(NamedTuple):
+    keys: Array
+    stream: Array  # of one row, as are the next two
+    progress: Array
+    due: Ints  # no key's deadline comes before this
+    period: int
 
 
 class Silence:
@@ -31,30 +50,23 @@ class Silence:
         self, state: State, period: int | None, alerts: Alerts, oversight: Oversight
     ) -> None:
         # Declared even when unused, so that setting `silence` keeps the monitor's models.
-        state.keys.declare("silence", (OFFSET + 1,), np.int64)
-        state.shared.declare("silence", (ONLY_KEY + 1,), np.int64)
+        state.keys.declare("silence", (SENDER_COLUMNS,), np.int64)
+        state.shared.declare("silence", (SENDER_COLUMNS + PROGRESS_COLUMNS,), np.int64)
         self._state, self._period = state, period or 0
         self.reports = Reports(state.shared, alerts, oversight)
-        self._due = np.array([EARLY])  # no key's deadline comes before this
+        self._due = np.array([EARLY])
+
+    def _senders(self) -> _Senders:
+        keys = self._state.keys["silence"].view(SENDER)[:, 0]
+        stream, progress = np.split(self._state.shared["silence"][0], [SENDER_COLUMNS])
+        return _Senders(keys, stream.view(SENDER), progress.view(PROGRESS), self._due, self._period)
 
     def watch(self, stretch: Stretch, events: Events | None) -> None:
         if not self._period:
             return
-        # For each row: its slot, or -1 if it is not this monitor's event, and its source.
-        rows = np.full((3, len(stretch)), -1)
-        if events:
-            own = (
-                slice(None)
-                if len(events.slots) == len(stretch)
-                else events.positions - stretch.first
-            )
-            for row, column in enumerate(
-                (events.slots, events.batch.partitions, events.batch.offsets)
-            ):
-                rows[row, own] = column
-        keys, stream = self._state.keys["silence"], self._state.shared["silence"][0]
-        changes = np.empty((len(keys) + 4 * rows.shape[1], STOPPED + 1), np.int64)
-        count = _watch(rows, *stretch.moments, self._period, keys, stream, self._due, changes)
+        senders, rows = self._senders(), _rows(stretch, events)
+        changes = np.empty(len(senders.keys) + 4 * len(stretch), CHANGE)
+        count = _watch(rows, stretch.moments, senders, changes)
         for row, slot, heard, partition, offset, time, stopped in changes[:count].tolist():
             position = stretch.first + max(row, 0)
             if row == BY_DEADLINE and events:
@@ -68,47 +80,49 @@ class Silence:
         self.reports.catch_up(stretch)
 
     def dismiss(self, feedback: Feedback, now: int) -> None:
-        keys, stream = self._state.keys["silence"], self._state.shared["silence"][0]
-        silent = np.flatnonzero(keys[:, SILENT]).tolist()
-        senders = [Sender(slot, *keys[slot, HEARD:].tolist()) for slot in silent]
-        for sender in senders + [Sender(None, *stream[HEARD:CLOCK].tolist())] * stream[SILENT]:
-            self.reports.dismiss(sender, feedback, now)
+        keys, [stream], *_ = self._senders()
+        for slot in np.flatnonzero(keys["silent"]).tolist():
+            self.reports.dismiss(_sender(slot, keys[slot]), feedback, now)
+        if stream.silent:
+            self.reports.dismiss(_sender(None, stream), feedback, now)
 
     def retire(self, slots: Ints, position: int, time: int, reason: str) -> None:
-        keys, stream = self._state.keys["silence"], self._state.shared["silence"][0]
-        for slot in slots[keys[slots, SILENT] > 0].tolist():
-            self.reports.ended(Sender(slot, *keys[slot, HEARD:].tolist()), position, time, reason)
-        if stream[ONLY_KEY] - 1 in slots:
-            stream[:] = 0
+        keys, _, [progress], *_ = self._senders()
+        for slot in slots[keys["silent"][slots] > 0].tolist():
+            self.reports.ended(_sender(slot, keys[slot]), position, time, reason)
+        if progress.only_key - 1 in slots:
+            self._state.shared["silence"][:] = 0
 
     def rewind(self, now: int) -> None:
         """Every key gets the full period again. An open silence keeps the time that names it."""
-        stream = self._state.shared["silence"]
-        for senders in (self._state.keys["silence"], stream):
-            senders[(senders[:, HEARD] > now) & (senders[:, SILENT] == 0), HEARD] = now
-        stream[0, CLOCK], stream[0, RESTARTED], self._due[0] = now, now - EARLY, EARLY
+        keys, stream, [progress], *_ = self._senders()
+        for senders in (keys, stream):
+            senders["heard"][(senders["heard"] > now) & (senders["silent"] == 0)] = now
+        progress.clock, progress.restarted, self._due[0] = now, now - EARLY, EARLY
 
     def forget_stream(self, time: int) -> None:
-        stream = self._state.shared["silence"][0]
-        if stream[SILENT]:
-            self.reports.ended(Sender(None, *stream[HEARD:CLOCK].tolist()), 0, time, "forgotten")
-        stream[:] = 0
+        [stream] = self._senders().stream
+        if stream.silent:
+            self.reports.ended(_sender(None, stream), 0, time, "forgotten")
+        self._state.shared["silence"][:] = 0
 
     def is_silent(self, slot: int) -> bool:
-        return bool(self._state.keys["silence"][slot, SILENT])
+        return bool(self._senders().keys[slot].silent)
 
     def count(self) -> int:
-        tables = self._state.keys, self._state.shared
-        return sum(int(t["silence"][:, SILENT].sum()) for t in tables) if self._period else 0
+        if not self._period:
+            return 0
+        keys, [stream], *_ = self._senders()
+        return int(keys["silent"].sum() + stream.silent)
 
     def next_deadline(self) -> int:
-        stream = self._state.shared["silence"][0]
-        sender = (
-            self._state.keys["silence"][stream[ONLY_KEY] - 1] if stream[ONLY_KEY] > 0 else stream
-        )
-        if not self._period or sender[STREAK] < SENDING or sender[SILENT]:
+        if not self._period:
             return self.reports.next_deadline()
-        deadline = int(max(stream[CLOCK], stream[HEARD])) + self._period
+        keys, [stream], [progress], *_ = self._senders()
+        sender = keys[progress.only_key - 1] if progress.only_key > 0 else stream
+        if sender.streak < SENDING or sender.silent:
+            return self.reports.next_deadline()
+        deadline = int(max(progress.clock, stream.heard)) + self._period
         return min(deadline, self.reports.next_deadline())
 
     def restored(self, now: int) -> None:
@@ -121,81 +135,88 @@ class Silence:
                 keys[:] = 0
 
 
+def _sender(slot: int | None, own: Record) -> Sender:
+    return Sender(slot, int(own.heard), int(own.partition), int(own.offset))
+
+
+def _rows(stretch: Stretch, events: Events | None) -> _Rows:
+    """One for each row of the stretch."""
+    rows = np.full((3, len(stretch)), -1)
+    if events:
+        fills = len(events.slots) == len(stretch)
+        own = slice(None) if fills else events.positions - stretch.first
+        sources = events.slots, events.batch.partitions, events.batch.offsets
+        for row, source in zip(rows, sources, strict=True):
+            row[own] = source
+    return _Rows(*rows)
+
+
 @kernel
-def _watch(
-    rows: Ints,
-    clock: Ints,
-    heard: Ints,
-    since: Ints,
-    period: int,
-    keys: Ints,
-    stream: Ints,
-    due: Ints,
-    changes: Ints,
-) -> int:
-    count = 0
+def _watch(rows: _Rows, moments: Moments, senders: _Senders, changes: Array) -> int:
+    (clock, heard, since), keys, period = moments, senders.keys, senders.period
+    stream, progress, count = senders.stream[0], senders.progress[0], 0
     for row in range(len(clock)):
         # The stream's last event may be one that the clock had yet to believe.
-        unbelieved = stream[CLOCK] == EARLY or stream[CLOCK] < stream[HEARD] < since[row]
-        last = stream[HEARD] if unbelieved else stream[CLOCK]
-        if stream[ONLY_KEY] and since[row] >= last + period:
-            only = stream[ONLY_KEY] - 1 if stream[ONLY_KEY] > 0 else STREAM
+        unbelieved = progress.clock == EARLY or progress.clock < stream.heard < since[row]
+        last = stream.heard if unbelieved else progress.clock
+        if progress.only_key and since[row] >= last + period:
+            only = progress.only_key - 1 if progress.only_key > 0 else STREAM
             sender = stream if only == STREAM else keys[only]
-            if sender[STREAK] >= SENDING and not sender[SILENT]:
-                sender[HEARD] = last
+            if sender.streak >= SENDING and not sender.silent:
+                sender.heard = last
                 count = _change(changes, count, row, only, sender, last + period)
-        slot = rows[0, row]
+        slot = rows.slots[row]
         if slot < 0:
             continue
-        key = keys[slot]
-        now = max(clock[row], stream[CLOCK]) if stream[ONLY_KEY] else clock[row]
+        key, is_only = keys[slot], progress.only_key == slot + 1
+        now = max(clock[row], progress.clock) if progress.only_key else clock[row]
         resumed = since[row]
-        if heard[row] > now and (stream[SILENT] or (key[SILENT] and stream[ONLY_KEY] == slot + 1)):
+        if heard[row] > now and (stream.silent or (key.silent and is_only)):
             # When the clock comes to believe this jump, it must not count as another silence.
             now = resumed = heard[row]
-        if stream[ONLY_KEY] and now - stream[CLOCK] >= period:
-            count = _sweep(keys, stream, period, due, changes, count)
-            stream[RESTARTED] = now - EARLY
-        if _deadline(key, stream, period) <= clock[row]:
-            count = _change(changes, count, BY_DEADLINE, slot, key, _deadline(key, stream, period))
-        if key[SILENT]:
-            back = resumed if stream[ONLY_KEY] == slot + 1 else heard[row]
-            count = _change(changes, count, row, slot, key, back)
-        if stream[SILENT]:
+        if progress.only_key and now - progress.clock >= period:
+            count = _sweep(senders, changes, count)
+            progress.restarted = now - EARLY
+        if _deadline(key, senders) <= clock[row]:
+            count = _change(changes, count, BY_DEADLINE, slot, key, _deadline(key, senders))
+        if key.silent:
+            count = _change(changes, count, row, slot, key, resumed if is_only else heard[row])
+        if stream.silent:
             count = _change(changes, count, row, STREAM, stream, resumed)
         for sender in (key, stream):
             _hear(sender, heard[row], period)
-            sender[PARTITION], sender[OFFSET] = rows[1, row], rows[2, row]
-        stream[CLOCK] = now
-        stream[ONLY_KEY] = slot + 1 if stream[ONLY_KEY] in (0, slot + 1) else MANY
-        due[0] = min(due[0], _deadline(key, stream, period))
-    return _sweep(keys, stream, period, due, changes, count)
+            sender.partition, sender.offset = rows.partitions[row], rows.offsets[row]
+        progress.clock = now
+        progress.only_key = slot + 1 if is_only or not progress.only_key else MANY
+        senders.due[0] = min(senders.due[0], _deadline(key, senders))
+    return _sweep(senders, changes, count)
 
 
 @helper
-def _hear(sender: Ints, time: int, period: int) -> None:
-    if not sender[STREAK] or (sender[STREAK] < SENDING and time - sender[HEARD] >= period):
-        sender[STREAK] = 1
-    elif time > sender[HEARD]:
-        sender[STREAK] = min(sender[STREAK] + 1, SENDING)
-    sender[HEARD] = time
+def _hear(sender: Record, time: int, period: int) -> None:
+    if not sender.streak or (sender.streak < SENDING and time - sender.heard >= period):
+        sender.streak = 1
+    elif time > sender.heard:
+        sender.streak = min(sender.streak + 1, SENDING)
+    sender.heard = time
 
 
 @helper
-def _deadline(key: Ints, stream: Ints, period: int) -> int:
-    if key[STREAK] < SENDING or key[SILENT]:
+def _deadline(key: Record, senders: _Senders) -> int:
+    if key.streak < SENDING or key.silent:
         return NEVER
-    return int(max(key[HEARD], stream[RESTARTED] + EARLY) + period)
+    return int(max(key.heard, senders.progress[0].restarted + EARLY) + senders.period)
 
 
 @helper
-def _sweep(keys: Ints, stream: Ints, period: int, due: Ints, changes: Ints, count: int) -> int:
+def _sweep(senders: _Senders, changes: Array, count: int) -> int:
     """Find the keys whose deadline had passed by the stream's last event."""
-    if due[0] <= stream[CLOCK]:
+    keys, due, clock = senders.keys, senders.due, senders.progress[0].clock
+    if due[0] <= clock:
         due[0] = NEVER
         for slot in range(len(keys)):
-            deadline = _deadline(keys[slot], stream, period)
-            if deadline <= stream[CLOCK]:
+            deadline = _deadline(keys[slot], senders)
+            if deadline <= clock:
                 count = _change(changes, count, BY_DEADLINE, slot, keys[slot], deadline)
             else:
                 due[0] = min(due[0], deadline)
@@ -203,11 +224,10 @@ def _sweep(keys: Ints, stream: Ints, period: int, due: Ints, changes: Ints, coun
 
 
 @helper
-def _change(changes: Ints, count: int, row: int, slot: int, sender: Ints, time: int) -> int:
+def _change(changes: Array, count: int, row: int, slot: int, sender: Record, time: int) -> int:
     """Record that a sender has stopped, or that a silent one is back."""
-    sender[SILENT] = 1 - sender[SILENT]
+    sender.silent = 1 - sender.silent
     change = changes[count]
-    change[ROW], change[SLOT], change[TIME], change[STOPPED] = row, slot, time, sender[SILENT]
-    for column in range(HEARD, OFFSET + 1):
-        change[column] = sender[column]
+    change.row, change.slot, change.time, change.stopped = row, slot, time, sender.silent > 0
+    change.heard, change.partition, change.offset = sender.heard, sender.partition, sender.offset
     return count + 1

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 from kafka import TopicPartition
-from kafka.consumer.fetcher import ConsumerRecord
 
 from stream_detect.engine.output import Alert
+from stream_detect.kafka.clients.batches import ConsumerRecord
 from stream_detect.kafka.state.reported import PAGES_HEADER
 
 log = logging.getLogger(__name__)

@@ -1,9 +1,21 @@
 """kafka-python's clients, with security applied and errors that name their cause.
 
-Only this package relies on kafka-python's private parts, which is why it is pinned.
+Only this package relies on kafka-python's private parts, which is why it is pinned. Each is
+changed on our own objects, never for the whole process. Check these when moving to another release:
+
+    batches.py      KafkaConsumer._fetcher; Fetcher.PartitionRecords, _completed_fetches and
+                    send_fetches; MemoryRecords._buffer; ConsumerRecord
+    connections.py  KafkaNetClient, NetworkSelector, and KafkaConnectionManager's _build_transport,
+                    _do_bootstrap, _conns and _net; a connection's in_flight_requests
+    producers.py    KafkaProducer._sender and _transaction_manager; Sender._can_split and _client;
+                    TransactionManager._enqueue_request; a request's _result
+    responses.py    a transport's _sock, _sock_recv and _protocol; KafkaBytes; the parser's
+                    _validate_frame_size and _process_response
+    split.py        decode_varint, and snappy_decode in codecs.py
 """
 
 import logging
+from functools import cache
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
@@ -70,6 +82,7 @@ def admin(settings: Kafka, **overrides: Any) -> KafkaAdminClient:
 
 
 def _connect(kind: type[Client], settings: Kafka, overrides: dict[str, Any]) -> Client:
+    _quieten_library()
     if unknown := sorted(settings.client.keys() - KNOWN_SETTINGS):
         hint = suggestion(unknown[0], KNOWN_SETTINGS)
         raise UserError(f"kafka.client: kafka-python has no setting {unknown[0]!r}. {hint}")
@@ -128,8 +141,10 @@ class _Token(AbstractTokenProvider):
         return self._sasl.extensions
 
 
-# kafka-python's own log is noisy, and at debug level it prints its settings with their passwords.
-_library_log = logging.getLogger("kafka")
-_library_log.setLevel(logging.WARNING)
-_library_log.addHandler(logging.NullHandler())
-_library_log.propagate = False
+@cache
+def _quieten_library() -> None:
+    """Its log is noisy, and at debug level it prints its settings with their passwords."""
+    library_log = logging.getLogger("kafka")
+    library_log.setLevel(logging.WARNING)
+    library_log.addHandler(logging.NullHandler())
+    library_log.propagate = False

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord as ConsumerRecord
 from kafka.consumer.fetcher import Fetcher
 
 from stream_detect.kafka.clients.split import Fetched, split

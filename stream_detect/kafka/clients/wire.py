@@ -1,9 +1,11 @@
 """Kernels that walk Kafka's record batches (message format 2). They trust no length they read."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detect.arrays import Bytes, Ints
+from stream_detect.arrays import Array, Bytes, Ints, record
 from stream_detect.compiled import helper, kernel
 
 # Where a batch keeps its fields.
@@ -11,14 +13,34 @@ LENGTH_AT, EPOCH_AT, MAGIC_AT, CRC_AT, ATTRIBUTES_AT, LAST_DELTA_AT = 8, 12, 16,
 FIRST_TIME_AT, MAX_TIME_AT, PRODUCER_AT, COUNT_AT, HEADER_BYTES = 27, 35, 43, 57, 61
 CODEC_BITS, APPEND_TIME_BIT, TRANSACTIONAL_BIT, CONTROL_BIT = 7, 8, 16, 32
 
-# The columns of an index, which has a row for each batch.
-HEADER, START, END, COUNT, CODEC, CRC, NEXT_OFFSET, EPOCH = range(8)
-INDEX_COLUMNS = 8
-RECORD_COLUMNS = 8
+# An index has one of these for each batch. The first three are positions.
+BATCH = record(
+    header="i8",
+    start="i8",
+    end="i8",
+    count="i8",
+    codec="i8",
+    crc="i8",
+    next_offset="i8",
+    epoch="i8",
+)
 
 # From this size on, a call to the processor's checksum instruction beats the loop below.
 LARGE_BATCH_BYTES = 1024
 MALFORMED, OLD_FORMAT = -1, -2
+
+
+class RecordColumns(NamedTuple):
+    """Those of a `Records`, in its order."""
+
+    starts: Ints
+    ends: Ints
+    key_starts: Ints
+    key_ends: Ints
+    header_starts: Ints
+    header_ends: Ints
+    offsets: Ints
+    timestamps: Ints
 
 
 def _crc_tables() -> NDArray[np.uint32]:
@@ -93,7 +115,7 @@ def _is_aborted(data: Bytes, at: int, end: int, last_offset: int, aborted: Ints)
 
 
 @kernel
-def index_batches(data: Bytes, aborted: Ints, tables: NDArray[np.uint32], index: Ints) -> int:
+def index_batches(data: Bytes, aborted: Ints, tables: NDArray[np.uint32], index: Array) -> int:
     """Fill a row of `index` for each whole batch, and return their number or a negative error.
 
     `aborted` has a row (producer, first offset) for each aborted transaction. Their batches, and
@@ -118,58 +140,58 @@ def index_batches(data: Bytes, aborted: Ints, tables: NDArray[np.uint32], index:
         last_offset = _integer(data, at, 8) + _integer(data, at + LAST_DELTA_AT, 4)
         if attributes & TRANSACTIONAL_BIT and _is_aborted(data, at, end, last_offset, aborted):
             count = 0
-        index[batches, HEADER] = at
-        index[batches, START] = at + HEADER_BYTES
-        index[batches, END] = end
-        index[batches, COUNT] = 0 if attributes & CONTROL_BIT else count
-        index[batches, CODEC] = attributes & CODEC_BITS
-        index[batches, CRC] = crc
-        index[batches, NEXT_OFFSET] = last_offset + 1
-        index[batches, EPOCH] = _integer(data, at + EPOCH_AT, 4)
+        batch = index[batches]
+        batch.header, batch.start, batch.end = at, at + HEADER_BYTES, end
+        batch.count = 0 if attributes & CONTROL_BIT else count
+        batch.codec, batch.crc = attributes & CODEC_BITS, crc
+        batch.next_offset, batch.epoch = last_offset + 1, _integer(data, at + EPOCH_AT, 4)
         batches += 1
         at = end
     return batches
 
 
 @helper
-def _span(data: Bytes, at: int, end: int, columns: Ints, column: int, row: int) -> int:
+def _span(data: Bytes, at: int, end: int, starts: Ints, ends: Ints, row: int) -> int:
     """Store where a key or a value lies. Returns the position after it, or one beyond `end`."""
     length, at = _varint(data, at, end)
     if length < -1 or length > end - at:
         return end + 1
-    columns[column, row] = -1 if length < 0 else at
-    columns[column + 1, row] = -1 if length < 0 else at + length
+    starts[row] = -1 if length < 0 else at
+    ends[row] = -1 if length < 0 else at + length
     return at + max(length, 0)
 
 
 @kernel
-def split_records(headers: Bytes, bodies: Bytes, index: Ints, first: int, columns: Ints) -> int:
+def split_records(
+    headers: Bytes, bodies: Bytes, index: Array, first: int, out: RecordColumns
+) -> int:
     """Store the records from offset `first` on, and return their number or MALFORMED.
 
-    START and END point into `bodies`, which is uncompressed. `columns` has the arrays of a
-    `Records` in their order, with room for the sum of COUNT.
+    The index's `start` and `end` point into `bodies`, which is uncompressed. `out` has room for
+    the sum of its `count`.
     """
     row = 0
-    for batch in range(len(index)):
-        header, at, batch_end = index[batch, HEADER], index[batch, START], index[batch, END]
+    for number in range(len(index)):
+        batch = index[number]
+        header, at, batch_end = batch.header, batch.start, batch.end
         base_offset = _integer(headers, header, 8)
         appended = headers[header + ATTRIBUTES_AT + 1] & APPEND_TIME_BIT
         base_time = _integer(headers, header + (MAX_TIME_AT if appended else FIRST_TIME_AT), 8)
-        for _ in range(index[batch, COUNT]):
+        for _ in range(batch.count):
             length, at = _varint(bodies, at, batch_end)
             if length < 0 or length > batch_end - at:
                 return MALFORMED
             end = at + length
             time_delta, at = _varint(bodies, at + 1, end)
             offset_delta, at = _varint(bodies, at, end)
-            at = _span(bodies, at, end, columns, 2, row)
-            at = _span(bodies, at, end, columns, 0, row)
+            at = _span(bodies, at, end, out.key_starts, out.key_ends, row)
+            at = _span(bodies, at, end, out.starts, out.ends, row)
             if at >= end:
                 return MALFORMED
-            columns[4, row] = at
-            columns[5, row] = at = end
-            columns[6, row] = base_offset + offset_delta
-            columns[7, row] = base_time if appended else base_time + time_delta
+            out.header_starts[row] = at
+            out.header_ends[row] = at = end
+            out.offsets[row] = base_offset + offset_delta
+            out.timestamps[row] = base_time if appended else base_time + time_delta
             if base_offset + offset_delta >= first:
                 row += 1
     return row

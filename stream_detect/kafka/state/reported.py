@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
-from kafka.record.util import decode_varint
 
 from stream_detect.engine.output import Alert
 from stream_detect.events.records import Records
+from stream_detect.kafka.clients.split import headers_of
 
 WRITER_HEADER = "ce_deployment"  # the configuration's name
 PAGES_HEADER = "ce_pages"  # the pages topic, on an alert that reaches people through that
@@ -52,7 +52,7 @@ def all_reports(log: Iterable[Records], topic: str) -> Iterator[Reported]:
             except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
                 continue
             if found.source.topic == topic:
-                headers = _headers(records, row)
+                headers = headers_of(records, row)
                 yield Reported(headers.get(WRITER_HEADER), alert, PAGES_HEADER in headers)
 
 
@@ -81,14 +81,3 @@ def as_first(alert: Alert) -> Alert:
     first = dict(alert)
     first["time"] = first.pop("started", alert["time"])
     return first
-
-
-def _headers(records: Records, row: int) -> dict[str, str]:
-    section = bytearray(records.data[records.header_starts[row] : records.header_ends[row]])
-    count, at = decode_varint(section, 0)
-    parts = []  # names and values in turn
-    for _ in range(2 * count):
-        length, start = decode_varint(section, at)
-        at = start + max(length, 0)
-        parts.append(section[start:at].decode(errors="replace"))
-    return dict(zip(parts[::2], parts[1::2], strict=True))

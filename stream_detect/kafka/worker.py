@@ -142,7 +142,7 @@ class Worker:
         if now - self._ticked_at >= TICK_SECONDS:
             self._tick(now)
         if not self._upload and (due := self._pacing.due(self._tasks.values(), now)):
-            self._upload = Upload(due, self._layout)
+            self._upload = Upload(due, self._layout, is_live=not behind)
         urgent = not behind and any(_has_output(task.outbox) for task in self._tasks.values())
         if urgent or self._upload or now - self._committed_at >= COMMIT_SECONDS:
             self._commit()
@@ -219,8 +219,7 @@ class Worker:
                 task.lagging()
         pagers = [task.pager for task in self._tasks.values() if isinstance(task, PagerTask)]
         self._metrics.open_pages([page for pager in pagers for page in pager.open_pages()])
-        if all(task.progress.offset >= earlier[each] for each, task in self._tasks.items()):
-            self._inherit()
+        self._inherit_if_read_to(earlier)
         self._watch.report()
         self._verification.run_if_due()
 
@@ -231,6 +230,10 @@ class Worker:
             catch_up(task, control)
         mutes = (each for each in control.standing() if isinstance(each, Mute))
         self._metrics.mutes(sum(each.since <= time.time() * 1e6 < each.until for each in mutes))
+
+    def _inherit_if_read_to(self, ends: Mapping[TopicPartition, int]) -> None:
+        if all(task.progress.offset >= ends[each] for each, task in self._tasks.items()):
+            self._inherit()
 
     def _inherit(self, at_once: bool = False) -> None:
         for task in self._tasks.values():
@@ -314,6 +317,7 @@ class Worker:
                 self._layout.config.name,
             )
             return
+        self._inherit_if_read_to(self._ends)  # better now than when events are waiting
         log.info(
             "Working on %d of %d partitions; %d taken over in %.2f s",
             *(len(self._tasks), len(self._layout.partitions), len(committed)),

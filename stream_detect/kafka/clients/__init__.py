@@ -36,7 +36,7 @@ COMMON = {
     "client_id": "stream-detect",
     "bootstrap_timeout_ms": 8000,
     "reconnect_backoff_max_ms": 1000,
-    "retry_backoff_ms": 10,  # each transaction waits this long for the previous one's markers
+    "retry_backoff_ms": 10,
     "metrics_enabled": False,
     "allow_auto_create_topics": False,
     "enable_auto_commit": False,
@@ -52,6 +52,8 @@ COMMON = {
     "max_block_ms": 15_000,
     "batch_size": 1 << 17,
 }
+# A transaction that finds the previous one's markers unwritten waits this long, with its alerts.
+PRODUCERS = {"retry_backoff_ms": 4}
 SASL_EXTRAS = {"AWS_MSK_IAM": ("botocore", "aws"), "GSSAPI": ("gssapi", "kerberos")}
 KNOWN_SETTINGS = {
     *KafkaAdminClient.DEFAULT_CONFIG,
@@ -86,7 +88,8 @@ def _connect(kind: type[Client], settings: Kafka, overrides: dict[str, Any]) -> 
     if unknown := sorted(settings.client.keys() - KNOWN_SETTINGS):
         hint = suggestion(unknown[0], KNOWN_SETTINGS)
         raise UserError(f"kafka.client: kafka-python has no setting {unknown[0]!r}. {hint}")
-    options = {**COMMON, **_security(settings), **settings.client, **overrides}
+    defaults = COMMON | PRODUCERS if kind is Producer else COMMON
+    options = {**defaults, **_security(settings), **settings.client, **overrides}
     may_create = options.pop("allow_auto_create_topics")
     options = {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
     if isinstance(options.get("api_version"), list):

@@ -31,7 +31,9 @@ VERSION = 2  # it reads the earlier ones too
 DIGEST_BYTES = 16
 MANIFEST, PROGRESS, BLOCK = "manifest", "progress", "block/"
 KEY = re.compile(r"([^/]+)/([0-9]{1,9})/(.+)")
-BYTES_PER_TRANSACTION = 2 << 20  # so that alerts never wait long behind a snapshot
+# Alerts wait behind the part of a snapshot that shares their transaction. So while events are read
+# as they come, the parts are smaller, as far as that takes no more than so many transactions.
+BYTES_PER_TRANSACTION, LIVE_BYTES, MOST_LIVE_PARTS = 2 << 20, 1 << 18, 64
 
 Entry = tuple[bytes, bytes | None]  # a key and its value, or None to delete it
 Decoded = TypeVar("Decoded")
@@ -146,7 +148,7 @@ def collect(
 class Upload:
     """A copy of a task's state on its way to the state topic, while the task works on."""
 
-    def __init__(self, task: Task, layout: Layout) -> None:
+    def __init__(self, task: Task, layout: Layout, is_live: bool = False) -> None:
         started = time.monotonic()
         self.task = task
         self.done = False
@@ -166,12 +168,14 @@ class Upload:
         self._listed = set(own).union(*map(snapshot.digests, states.values()))
         self._covered = task.progress.records, len(task.progress.advances), len(task.progress.walls)
         self.size = len(self._manifest) + sum(map(len, self._fresh.values()))
+        small = min(max(self.size // MOST_LIVE_PARTS, LIVE_BYTES), BYTES_PER_TRANSACTION)
+        self._part_bytes = small if is_live else BYTES_PER_TRANSACTION
         self.seconds = time.monotonic() - started
 
     def next_entries(self) -> list[Entry]:
         """What the next transaction is to write. The task counts on that one's success."""
         entries: list[Entry] = []
-        room = BYTES_PER_TRANSACTION
+        room = self._part_bytes
         while self._fresh and room > 0:
             digest, block = self._fresh.popitem()
             entries.append(self._block(digest, block))

@@ -1,5 +1,7 @@
 """The `stream-detect` command. A subcommand's module is imported only when it is asked for."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -60,6 +62,7 @@ class LazyCommands(click.Group):
 def main() -> None:
     """Streaming anomaly detection for Kafka: one page for each problem."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, yet each thread spins at first
+    atexit.register(gc.freeze)  # or Python would walk all of numba's objects as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 in any locale
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")

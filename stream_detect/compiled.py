@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numpy as np
 from numba import config, njit
@@ -49,7 +50,7 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(cache=False, nogil=True, **_OPTIONS)(function))
     # numba's cache would watch the kernel's own file alone.
     index = dispatcher._cache._cache_file
-    index._source_stamp = index._source_stamp, _helpers_changed_at(function.__globals__)
+    index._source_stamp = index._source_stamp, _helper_sources(function.__globals__)
     dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
     return cast(Function, dispatcher)
 
@@ -62,14 +63,14 @@ def _load(cache: Any, signature: object, context: Any) -> object:
     return None
 
 
-def _helpers_changed_at(names: dict[str, Any]) -> list[float]:
-    """For each module of ours with helpers that is imported, directly or through another."""
-    times = []
+def _helper_sources(names: dict[str, Any]) -> list[int]:
+    """A checksum of each module of ours with helpers that is imported, directly or not."""
+    sums = []
     for module in names.values():
         ours = isinstance(module, ModuleType) and module.__name__.startswith("stream_detect.")
         if ours and any(isinstance(member, Dispatcher) for member in vars(module).values()):
-            times += [Path(module.__file__).stat().st_mtime, *_helpers_changed_at(vars(module))]
-    return times
+            sums += [crc32(Path(module.__file__).read_bytes()), *_helper_sources(vars(module))]
+    return sums
 
 
 def plain_python(function: Function) -> Function:

@@ -102,6 +102,7 @@ class Detector(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_unkn
     abrupt: ClassVar[bool] = False  # sees only what has just happened, so it finds a second fault
     adds: ClassVar[float] = 0.0  # the share of its rarity, beyond 1, that is added to the others'
     weight: ClassVar[float] = 1.0  # multiplies its rarity
+    votes: ClassVar[float] = 1.0  # in the average of those that see the features together
     plain: ClassVar[float] = 1.0  # multiplies the size that it needs to be plainly large
     # The least 90th and 99th percentile of its scores, for data on which it is mostly silent.
     ordinary: ClassVar[tuple[float, float]] = (1e-3, 1e-3)

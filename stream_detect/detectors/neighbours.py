@@ -19,6 +19,8 @@ FAR_SHARE = 0.15
 FAR_RATE = 0.05
 # Added to distances, with the grain of coarse features, to keep densities finite among duplicates.
 BLUR = 1e-5  # deviations
+FEW_FEATURES = 3  # up to which distances are Euclidean
+FAR_OUT = 2.0  # deviations
 POSITION_BITS = 12
 
 
@@ -84,6 +86,8 @@ class Neighbours(Detector, frozen=True):
 class Knn(Neighbours, frozen=True):
     """Mean distance to the k nearest points of the window, or with `kth` the k-th distance."""
 
+    votes: ClassVar[float] = 2.0  # alone, it ranks outliers best
+
     kth: bool = False
 
     def plan(self, state: State, events: Events) -> Findings:
@@ -121,22 +125,36 @@ class Radius(Neighbours, frozen=True):
 
 
 @helper
-def _measure(window: Array, point: Singles, present: Bools, squares: Singles) -> None:
-    for position in range(len(squares)):
-        squares[position] = 0
+def _euclidean(window: Array, point: Singles, present: Bools, distances: Singles) -> None:
     for feature in range(len(point)):
         if present[feature]:
             value, column = point[feature], window[feature]
-            for position in range(len(squares)):
+            for position in range(len(distances)):
                 gap = column[position] - value
-                squares[position] += gap * gap
+                distances[position] += gap * gap
+    for position in range(len(distances)):
+        distances[position] = np.sqrt(distances[position])
 
 
 @helper
-def _count_within(squares: Singles, limit: np.float32) -> int:
+def _manhattan(window: Array, point: Singles, present: Bools, distances: Singles) -> None:
+    """Over the root of the number of features. Far out, a gap counts as its root.
+
+    Among many features, squares would leave the distance to the one with the longest tail.
+    """
+    for feature in range(len(point)):
+        if present[feature]:
+            value, column = point[feature], window[feature]
+            weight = np.float32(1 / np.sqrt(len(point) * np.sqrt(1 + (value / FAR_OUT) ** 2)))
+            for position in range(len(distances)):
+                distances[position] += weight * abs(column[position] - value)
+
+
+@helper
+def _count_within(distances: Singles, limit: np.float32) -> int:
     count = np.int32(0)
-    for position in range(len(squares)):
-        count = np.int32(count + (squares[position] <= limit))
+    for position in range(len(distances)):
+        count = np.int32(count + (distances[position] <= limit))
     return int(count)
 
 
@@ -161,27 +179,32 @@ def _search(
     learn: Bools,
     k: int,
     reach: float,
-    all_squares: Singles,
+    all_distances: Singles,
     all_ranks: Array,
     found: Floats,
     nearest: Singles,
 ) -> None:
     size = windows.shape[2]
     position_mask = np.uint32(2**POSITION_BITS - 1)
-    all_bits = all_squares.view(np.uint32)
+    all_bits = all_distances.view(np.uint32)
     for event in range(len(models)):
         model = models[event]
         window, density, counter = windows[model], densities[model], counters[model]
         filled = min(int(counter[STORED]), size)
         mean, blur = 1.0, BLUR + grain[event]
         if filled:
-            squares, ranks = all_squares[:filled], all_ranks[:filled]
-            _measure(window, points[event], present[event], squares)
+            distances, ranks = all_distances[:filled], all_ranks[:filled]
+            for position in range(filled):
+                distances[position] = 0
+            if points.shape[1] <= FEW_FEATURES or reach:
+                _euclidean(window, points[event], present[event], distances)
+            else:
+                _manhattan(window, points[event], present[event], distances)
             # Positive floats sort as their bits do, and the lowest bits can carry the position.
             for index in range(filled):
                 ranks[index] = (all_bits[index] & ~position_mask) | np.uint32(index)
             radius = reach or 1.5 * max(counter[CUT], blur)
-            within = _count_within(squares, np.float32(radius * radius))
+            within = _count_within(distances, np.float32(radius))
             count = min(k, filled)
             total = distance = their_density = 0.0
             floor = np.uint32(0)
@@ -189,7 +212,7 @@ def _search(
                 rank = _least_from(ranks, floor)
                 floor = np.uint32(rank + 1)
                 position = rank & position_mask
-                distance = np.sqrt(squares[position])
+                distance = distances[position]
                 total += distance
                 their_density += density[position]
                 if order == 0:

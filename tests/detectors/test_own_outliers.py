@@ -135,3 +135,13 @@ def test_likelihood_gives_the_gain_that_scipy_gives_and_keeps_noise_out(random):
 def test_likelihood_takes_up_a_law_that_it_first_kept_out(random):
     history = np.vstack([np.zeros((3000, 2)), random.normal(size=(3000, 2))])
     assert (probe("likelihood", history, random.normal(size=(200, 2))) < 1).mean() > 0.9
+
+
+def test_among_many_features_knn_ranks_by_manhattan_distance(random):
+    history, probes = random.uniform(-1, 1, (128, 8)), random.uniform(-1.2, 1.2, (200, 8))
+    ours = probe("knn", history, probes, window=4096)
+    manhattan, euclidean = (
+        stats.spearmanr(ours, NearestNeighbors(p=p).fit(history).kneighbors(probes, 10)[0].mean(1))
+        for p in (1, 2)
+    )
+    assert manhattan.statistic > max(euclidean.statistic, 0.97)

@@ -27,11 +27,11 @@ MEMBER = record(
     weight="f8",
     plain="f8",
     adds="f8",
+    votes="f8",  # in the average
     handicap="f8",  # against the average
     witnesses="f8",  # how many of its largest features' sizes are averaged
     by_feature="?",
     point="?",  # it looks at one value alone
-    averaged="?",
     abrupt="?",
     joint="?",  # it sees the features together
 )
@@ -41,6 +41,7 @@ COMBINED = record(
     jump="f8",  # the size of what has happened at this very event
     suspects="i8",  # the set of features at fault
     deviations="f8",  # by which its rarest value is from normal
+    routine="?",  # that value is at fault, and its series goes as far on a usual day
     gross="?",  # a value is far from normal
     unheard_of="?",  # and far outside all that its key has sent
 )
@@ -73,19 +74,16 @@ class Combiner:
             member.witnesses = min(1 + (features - 1) / tuning.witnesses**2, tuning.witnesses)
             if each.cause == "level":  # and drifting a little; `zscore` sees one that goes far
                 member.plain *= member.witnesses
-            member.joint = member.averaged = each.cause == "combination"
+            member.joint = each.cause == "combination"
+            member.votes = each.votes * member.joint
             if member.joint and features == 1 and order[0][1].by_feature:
                 # One feature has no combinations, so its own score speaks for these.
-                member.averaged, member.weight, member.plain = (
-                    False,
-                    each.weight / tuning.solo,
-                    np.inf,
-                )
+                member.votes, member.weight, member.plain = 0, each.weight / tuning.solo, np.inf
             self._voices[name], first = slice(member.first, member.stop), member.stop
             # A field for each detector, so that the others keep theirs when the list changes.
             repeats[method := type(each).__name__] += 1
             fields.append((f"{method}{repeats[method]}", voices.SCALE, (first - member.first,)))
-        if self._members["averaged"].any():
+        if self._members["votes"].any():
             # There are many single features, and they alone say nothing of the others.
             self._members["handicap"] = tuning.solo / np.where(self._members["by_feature"], 1, 3)
         state.keys.declare("streak", (), np.int32)
@@ -98,12 +96,19 @@ class Combiner:
         return stored.view(voices.SCALE).reshape(len(stored), -1)
 
     def loosen(self, models: Ints) -> None:
-        """A long tail in these copies of the shared model may be other keys', or a first day's."""
-        single = self._members["stop"][self._members["by_feature"]].max(initial=0)
-        scales = self._scales[models, :single]
-        long = scales["p99"] > self._tuning.clip * scales["p90"]
-        scales["count"][long] = np.minimum(scales["count"][long], self._tuning.least_memory)
-        self._scales[models, :single] = scales
+        """Let these copies of the shared model soon find scales of their own.
+
+        A long tail may be other keys'. And young keys have no gate, so that a fleet's first rush
+        can inflate the shared scale.
+        """
+        scales, members, clip = self._scales[models], self._members, self._tuning.clip
+        each = members.repeat(members["stop"] - members["first"])
+        long = each["by_feature"] & (scales["p99"] > clip * scales["p90"])
+        inflated = each["by_feature"] & (scales["p90"] > clip * each["least_p90"])
+        scales["p90"][inflated] = scales["p99"][inflated] = 0
+        unsure = long | inflated.any(axis=1, keepdims=True)
+        scales["count"][unsure] = np.minimum(scales["count"][unsure], self._tuning.least_memory)
+        self._scales[models] = scales
 
     def plan(
         self, findings: Mapping[str, Findings], events: Events, forecast: Forecast
@@ -222,12 +227,13 @@ def _combine(
             forecast.values[event],
         )
         result.size = result.jump = result.deviations = result.suspects = 0
-        result.evidence, result.gross, result.unheard_of = np.nan, False, False
+        result.evidence, result.routine = np.nan, False
+        result.gross = result.unheard_of = False
         # An episode counts once, or the percentiles would climb with it.
         learn = (
             forecast.learn[event] and not tuning.clip < learned.streaks[slot] < tuning.least_memory
         )
-        loudest, total, averaged, added = -1.0, 0.0, 0, 0.0
+        loudest, total, votes, added = -1.0, 0.0, 0.0, 0.0
         rarest, suspect, explained = 0.0, 0, 1.0  # of single features
         for number in range(len(members)):
             member = members[number]
@@ -244,16 +250,18 @@ def _combine(
             if member.by_feature:
                 if rarity > rarest:
                     rarest, suspect = rarity, voice - member.first
+                    result.routine = member.point and values[suspect].routine
                 alone = rarity = max(rarity - among, rarity * each)
             elif member.joint and explained > 2:
                 # One feature's long tail is no rarer for being seen twice.
                 alone = min(rarity, rarest)
             loudest = max(loudest, alone - member.handicap / max(alone, 1.0), 0.0)
             added += member.adds * max(rarity - tuning.leeway, 0.0)
-            total, averaged = total + rarity * member.averaged, averaged + member.averaged
+            total, votes = total + rarity * member.votes, votes + member.votes
         if loudest < 0:
             continue
-        result.evidence = max(loudest, total / max(averaged, 1)) + added
+        result.evidence = max(loudest, total / max(votes, 1)) + added
+        result.routine &= rarest > result.evidence / 2
         if rarest:
             result.suspects |= 1 << suspect % MASK_BITS
             result.deviations = abs(forecast.points[event, suspect])

@@ -37,12 +37,14 @@ VALUE = record(
     foreseen="f4",  # the short forecast and its deviation, in the units of `points`
     foreseen_spread="f4",
     signed="?",  # whether any key has had a value below zero
+    routine="?",  # its series goes as far on a usual day
     trend="?",
     held="?",
 )
 # What is known of one event. A set of features is the bits of one number.
 EVENT = record(
     age="i8",  # the events of its key before it; -1 if it has nothing to score
+    gap="f8",  # the usual one between them, in days
     held="i8",
     adopted="i8",
     missing="i8",
@@ -175,7 +177,8 @@ def _measure(out: Forecast, event: int, feature: int, seen: Look, scored: bool) 
 def _describe(told: Record, own: Series, at: Moment, seen: Look, tuning: Tuning) -> None:
     told.expected, told.spread, told.adopted = seen.expected, seen.spread / at.trust, np.nan
     told.signed, told.held = own.population.signed, own.gate.held > 0
-    gradual = seen.reading.shift > tuning.clip and abs(seen.jump) < 2 * tuning.clip
+    away = seen.reading.shift > tuning.clip and abs(seen.departure) > seen.spread
+    gradual = away and abs(seen.jump) < 2 * tuning.clip
     told.trend = gradual and gate.is_trend(own.gate, at.length, tuning)
 
 
@@ -187,6 +190,9 @@ def _compare(told: Record, own: Series, at: Moment, seen: Look, tuning: Tuning) 
     settled = gate.is_learning(own.gate, at.length) and not seen.returned
     beyond = baseline.beyond_records(own.baseline, seen.value, noise, tuning) * settled
     told.beyond, told.familiar = min(beyond, LARGEST), 1
+    calmer = min(seen.spread / (np.sqrt(own.baseline.variance) + baseline.TINY), 1.0)
+    usual = past.usual * calmer * (past.days > tuning.patience)
+    told.routine = abs(seen.departure) < tuning.worse * usual
     told.prominence = 0 if past.days else np.nan
     if abs(seen.departure) > seen.spread and past.largest > abs(seen.departure):
         told.familiar = min(past.largest / abs(seen.departure), LARGEST)
@@ -277,7 +283,7 @@ def _forecast(
             )
         summary.age, summary.held = age if any_scored else -1, held
         summary.adopted, summary.missing, summary.trend = adopted, missing, trend
-        summary.climbed = climbed
+        summary.climbed, summary.gap = climbed, key.gap
         out.usual[event], out.grain[event] = usual, grain / max(features, 1)
         out.learn[event], out.learn_usual[event] = (
             learn and any_scored,

@@ -19,7 +19,8 @@ GATE = record(
     smooth="f8",  # the mean departure of late, in deviations
     latest="f8",  # the same over a quarter as many values
     variance="f8",  # of `smooth`, in normal times
-    unrest="f8",  # the mean size of departures of late
+    unrest="f8",  # the mean size of departures, over those two spans
+    latest_unrest="f8",
     run="f8",  # values from when `smooth` was last ordinary until now, or until a hold began
     steepest="f8",  # the largest change between values since then
     activity="f8",  # the mean change between values: of late, and in normal times
@@ -108,6 +109,7 @@ def follow(
     rate = max(1 / own.count, pace)
     own.smooth, own.latest = reading.smooth, reading.latest
     own.unrest += (abs(reading.departure) - own.unrest) * (2 / (length + 1))
+    own.latest_unrest += (abs(reading.departure) - own.latest_unrest) * (2 / (length / 4 + 1))
     own.steepest = max(own.steepest * (1 if own.run else 1 - 1 / tuning.young), change)
     own.run = own.run if own.held else (own.run + 1) * (abs(own.smooth) > reading.ordinary)
 
@@ -121,7 +123,8 @@ def follow(
         own.usual_activity += rate * (change - own.usual_activity)
 
     limit = tuning.hold / 2 if own.held else tuning.hold
-    away = reading.shift > limit or own.unrest * tuning.leeway > limit or reading.stillness >= 1
+    unrest = min(own.unrest, tuning.leeway * own.latest_unrest)
+    away = reading.shift > limit or unrest * tuning.leeway > limit or reading.stillness >= 1
     own.held = own.held + 1 if away else 0
     if own.held == 1:
         own.run = _run_at_full_size(own)
@@ -158,3 +161,4 @@ def adopt(own: Record, age: float, tuning: Tuning) -> None:
     own.adopted, own.adopted_until = own.shift, age + 2 * tuning.memory
     own.usual_activity = own.activity
     own.smooth = own.latest = own.unrest = own.run = own.held = own.quiet = 0
+    own.changes = 0  # stillness at the new level is no news

@@ -80,7 +80,8 @@ def error(
         usual *= max((value - miss) / (own.magnitude + usual), 1.0)
     # In so far as the forecast follows the series, how days differ is nothing to it.
     excess = normal.excess * min(tuning.clip * slow / (slow + medium + fast), 1.0)
-    excess = max(excess, normal.swing / 2 - usual)
+    # The season's steps are known only roughly: the next, and those that the means lag behind.
+    excess = max(excess, max(normal.swing, abs(moved) / (slow + medium + fast)) / 2 - usual)
     unsure = 1 + 2 * tuning.young / own.count
     return miss, np.sqrt((usual * usual + excess * excess) * unsure), usual
 

@@ -225,7 +225,7 @@ def learn(own: Series, at: Moment, seen: Look, value: float, tuning: Tuning) -> 
         gate.adopt(chart, at.age, tuning)
     elif chart.returns >= tuning.young:
         _move_normal(own, at, -chart.adopted, 0.0)
-        chart.adopted_until = 0
+        chart.adopted_until, own.recent.medium = 0, base.level + own.recent.medium_season
     elif gate.is_learning(chart, at.length) and not seen.returned:
         _learn_normal(own, at, seen, value, tuning)
     base.last = value

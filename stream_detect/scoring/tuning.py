@@ -37,7 +37,7 @@ class Tuning(NamedTuple):
     record_margin: float = 0.02  # of the range: a record by this much begins to count as larger
     record_power: float = 0.4  # of that margin, in the size
     plain: float = 5.3  # times its usual high scores, for a detector to see something plainly large
-    prominent: float = 1.35  # the geometric mean of a move's four ratios, to be plainly large
+    prominent: float = 1.4  # the geometric mean of a move's four ratios, to be plainly large
     witnesses: float = 3.0  # features whose sizes are averaged, at most; one in its square
 
     # Calibration and the budget

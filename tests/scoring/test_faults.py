@@ -171,3 +171,30 @@ def test_another_feature_s_fault_fires_again_in_the_open_incident():
     alerts = streams.firing(streams.scan(values))
     assert alerts[3100]["incident"] == alerts[3000]["incident"]
     assert "f1" in [field["name"] for field in alerts[3100]["fields"]]
+
+
+def test_a_fleet_s_first_rush_leaves_it_no_less_watchful():
+    t = clock(10, 300)
+    rush = np.exp(-(((t % DAY / HOUR - 8) / 1.5) ** 2)) * (t < 9 * DAY)
+    noise = np.random.default_rng(0).lognormal(0, 0.04, (len(t), 150))
+    result = scan(t, 1000 * (1 + 4 * rush[:, None]) * noise)
+    assert len({alert["key"] for alert in fired(result, 9 * DAY, 9 * DAY + 8 * HOUR)}) > 140
+
+
+def test_a_daily_drop_on_a_slow_rise_is_no_fault():
+    t = clock(22, 90)
+    days = t[:, None] / DAY
+    values = 40 + 0.1 * days + 1.5 * (days % 1) + streams.near(0, (len(t), 6)) / 50
+    assert not fired(scan(t, values), 8 * DAY)
+
+
+def test_a_series_that_stops_for_good_is_one_incident():
+    t = clock(9, 300)
+    assert len(fired(scan(t, streams.near(20, len(t)) * (t < 5 * DAY)), DAY)) == 1
+
+
+def test_an_incident_ends_soon_after_its_fault():
+    t = clock(3, 60)
+    result = scan(t, streams.near(20, len(t)) + 160 * (abs(t - 2.5 * DAY) < 1500))
+    [alert] = fired(result, DAY)
+    assert ends(result, alert)[0]["second"] < 2.5 * DAY + 1500 + 45 * 60

@@ -1,10 +1,10 @@
 """A budget of false alerts: the bars that an event must pass, so that about so many a day do.
 
-There is a bar for evidence and one for size, so that neither a long tail nor a rare category can
-crowd the other out. Each is set by the peaks of the last week's episodes, less its worst day. So
-what happens every day raises a bar, and one storm does not. Gross faults are never counted.
-While the monitor or the key is young, and once a day's share is spent, the p-value must fit too,
-unless the size stands out.
+There is a bar each for evidence, for size and for jumps, so that no long tail, rare category or
+long shift can crowd the others out. Each is set by the peaks of the last week's episodes, less its
+worst day. So what happens every day raises a bar, and one storm does not. Gross faults are never
+counted. While the monitor or the key is young, and once a day's share is spent, the p-value must
+fit too, unless the size stands out.
 """
 
 from typing import NamedTuple
@@ -28,7 +28,7 @@ SETTLED_AFTER = 3  # days, from which a gross peak far above a bar is a fault an
 FEWEST_PEAKS = 4  # from which to extrapolate
 SHARE = 0.6  # of the budget for each bar, as mostly the same events pass both
 LARGEST_ALPHA = 0.01  # however slow the stream
-EVIDENCE, SIZE = range(2)
+EVIDENCE, SIZE, JUMP = MEASURES = (0, 1, 2)
 
 LEDGER = record(
     days="i8",
@@ -71,9 +71,9 @@ class Budget:
     ) -> None:
         # Declared even when unused, so that changing alpha keeps the monitor's models.
         state.shared.declare("ledger", (), LEDGER)
-        state.shared.declare("bars", (2,))
-        state.shared.declare("peaks", (2, DAYS + 1, calibration.BINS), np.float32)
-        state.keys.declare("episodes", (2,), EPISODE)
+        state.shared.declare("bars", (len(MEASURES),))
+        state.shared.declare("peaks", (len(MEASURES), DAYS + 1, calibration.BINS), np.float32)
+        state.keys.declare("episodes", (len(MEASURES),), EPISODE)
         count, period = monitor.budget or (1, DAY)
         gap = monitor.resolve_after * (monitor.emit == "incidents")
         share = share if timed else 1.0  # a partition's own events then make its days
@@ -152,7 +152,7 @@ def _pass_time(books: _Books, clock: int, terms: _Terms, tuning: Tuning) -> None
     # A partition may be allowed much less than an alert a day, so it takes days to pay for one.
     ledger.spent = max(min(ledger.spent, 1.0) - terms.allowance, 0.0)
     ledger.points, ledger.span = ledger.points * (1 - 1 / DAYS), ledger.span * (1 - 1 / DAYS)
-    for measure in EVIDENCE, SIZE:
+    for measure in MEASURES:
         peaks, days = books.peaks[measure], min(ledger.days, DAYS)
         for bin in range(calibration.BINS):
             peaks[ledger.days % len(peaks), bin] = 0
@@ -176,10 +176,10 @@ def _account(
     ledger, bar, episode = books.ledger[0], books.bars[measure], books.episodes[slot, measure]
     reached, former = books.peaks[measure, ledger.days % (DAYS + 1)], 1.0 * episode.peak
     far = found.gross and ledger.days >= SETTLED_AFTER and value > tuning.worse * bar
-    if measure == SIZE and found.jump >= 1:
+    if measure == JUMP:
         # A jump after a calm is a new episode, even during a hold.
         if value <= former and episode.calm >= gap:
-            former, value = 0.0, found.jump
+            former = 0.0
         episode.calm = 0
     if value <= former:
         return False
@@ -191,11 +191,14 @@ def _account(
 
 
 @helper
-def _stands_out(found: Record, bar: float, is_young: bool, is_spent: bool, tuning: Tuning) -> bool:
+def _stands_out(
+    found: Record, bars: Floats, is_young: bool, is_spent: bool, tuning: Tuning
+) -> bool:
     """Whether it is so large that its p-value, which a partition learns slowly, does not matter."""
     if is_young:
         return bool(found.size >= tuning.worse and (found.gross or not is_spent))
-    return bool(found.size >= tuning.leeway * max(bar, 1.0))
+    over = max(found.size / max(bars[SIZE], 1.0), found.jump / max(bars[JUMP], 1.0))
+    return bool(found.gross or over >= tuning.leeway)
 
 
 @kernel
@@ -210,30 +213,35 @@ def _spend(
         if np.isnan(score):
             continue
         _pass_time(books, rows.clock[row], terms, tuning)
-        for measure in EVIDENCE, SIZE:
+        for measure in MEASURES:
             episode = books.episodes[slot, measure]
             if episode.calm >= terms.gap and not (rows.events[row].held and terms.gap):
                 episode.peak = 0
             episode.calm = min(episode.calm + 1, terms.gap)
         plain = found.size >= 1
-        if not (plain or score >= least or found.unheard_of):
+        rare = score >= least and not (terms.plain_only and found.routine)
+        if not (plain or rare or found.unheard_of):
             continue
         passes = found.evidence >= bars[EVIDENCE] or (plain and found.size >= bars[SIZE])
+        passes |= found.jump >= max(bars[JUMP], 1.0)
         is_spent = ledger.spent >= terms.allowance + np.sqrt(terms.allowance)
         is_young = ledger.days < TRUSTED_AFTER or rows.events[row].age < OWN_MODEL_AFTER
-        stands_out = _stands_out(found, bars[SIZE], is_young, is_spent, tuning)
+        stands_out = _stands_out(found, bars, is_young, is_spent, tuning)
         fits = -np.log10(_even_share(ledger, terms.allowance))
         if (is_spent or is_young) and not (terms.plain_only and stands_out):
             passes &= score >= fits
         elif terms.plain_only and not (stands_out or rows.events[row].held):
-            # Among many series, a brief move that is barely plain is to be expected.
-            passes &= score >= fits - tuning.leeway
+            # Among many series, a brief move that is barely plain is to be expected. A few
+            # series' scores are given some slack, as their own faults weigh in the calibration.
+            decades_of_keys = max(fits + np.log10(rows.events[row].gap), 0.0)
+            passes &= score >= fits - max(tuning.leeway - decades_of_keys / 2, 0.0)
         if is_spent and ledger.days < TRUSTED_AFTER and not terms.plain_only:
             passes &= found.gross  # there are no bars yet, and the user has named a number
         passed[row] = passes or found.unheard_of
-        abrupt[row] = passed[row] and found.jump >= max(bars[SIZE] * (not found.unheard_of), 1.0)
+        abrupt[row] = passed[row] and found.jump >= max(bars[JUMP] * (not found.unheard_of), 1.0)
         if not rows.counted[row]:
             continue
         new = _account(books, slot, EVIDENCE, found.evidence, found, terms.gap, tuning)
         new |= plain and _account(books, slot, SIZE, found.size, found, terms.gap, tuning)
+        new |= found.jump >= 1 and _account(books, slot, JUMP, found.jump, found, terms.gap, tuning)
         ledger.spent += passes and new

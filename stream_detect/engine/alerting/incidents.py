@@ -80,6 +80,10 @@ class Incidents:
     def __len__(self) -> int:
         return len(self._open)
 
+    def expect_gaps(self, slots: Ints, gaps: Ints) -> None:
+        """Without a usual gap, a key's first incident could time out before its second event."""
+        self._keys["incident"]["gap"][slots] = gaps
+
     def fold(
         self,
         stretch: Stretch,

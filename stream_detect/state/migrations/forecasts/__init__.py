@@ -20,7 +20,7 @@ DROPPED = {
 }
 HEARD, GAP, FLAGGED, QUIET, LAST_FLAGGED = range(5)  # of a key's incident
 MASK_BITS = 63
-LEDGER_DAYS = 7
+LEDGER_DAYS, BARS = 7, 3
 
 
 def convert(tables: Tables, settings: Settings) -> Tables:
@@ -82,10 +82,10 @@ def _feature_names(features: Any) -> list[str]:
 
 def _add_budget(keys: Table, shared: Table) -> None:
     """It knows how fast points come. Its bars are set after two days, as in a new monitor."""
-    keys.declare("episodes", (2,), records.EPISODE)
+    keys.declare("episodes", (BARS,), records.EPISODE)
     shared.declare("ledger", (), records.LEDGER)
-    shared.declare("bars", (2,))
-    shared.declare("peaks", (2, LEDGER_DAYS + 1, scales.BINS), np.float32)
+    shared.declare("bars", (BARS,))
+    shared.declare("peaks", (BARS, LEDGER_DAYS + 1, scales.BINS), np.float32)
     (points, began), now = shared["progress"][0], keys["incident"]["heard"].max(initial=0)
     days = (now - began) / DAY if began else points / records.UNTIMED_DAY
     if days > 0:

@@ -63,6 +63,7 @@ def add_models(tables: Tables, settings: Settings, old: Floats) -> None:
         **dict.fromkeys(("smooth", "latest"), far),
         **dict.fromkeys(("since", "reviewed"), since),
         "unrest": np.abs(far),
+        "latest_unrest": np.abs(far),
         "shift": shift * unit,
         "steepest": np.abs(shift * unit),  # it is taken for a step, not a trend
         "shift_variance": old[..., RUN_VARIANCE] * unit**2,

@@ -32,9 +32,9 @@ RECENT = np.dtype(
 )
 PEAKS = np.dtype(_doubles("days today usual largest unrest mean low high"))
 GATE = np.dtype(
-    _doubles("count smooth latest variance unrest run steepest activity usual_activity changes")
-    + _doubles("quiet longest_quiet held adopted adopted_until returns since reviewed shift")
-    + _doubles("shift_variance reviewed_shift previous")
+    _doubles("count smooth latest variance unrest latest_unrest run steepest activity")
+    + _doubles("usual_activity changes quiet longest_quiet held adopted adopted_until returns")
+    + _doubles("since reviewed shift shift_variance reviewed_shift previous")
 )
 FRAME = np.dtype(_doubles("centre unit"))
 BIN = np.dtype([("centre", "f4"), ("spread", "f4"), ("visits", "u1")])

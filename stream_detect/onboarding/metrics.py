@@ -36,6 +36,7 @@ KNOWN_COUNTERS = (
 # A runtime's and an exporter's own housekeeping, and times, which jump by design.
 NOISE = (
     *("go_gc_*", "go_memstats_*", "go_sched_*", "python_gc_*", "promhttp_*", "scrape_*"),
+    "process_virtual_memory_*",
     *("*_created", "*_timestamp", "*_timestamp_seconds", "*_start_time_seconds"),
 )
 LEVELS = re.compile(r"(?<![a-z])(used|usage|free|available|percent|size|temp|memory|mem)")

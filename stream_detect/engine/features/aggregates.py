@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from stream_detect.arrays import Array, Floats, Ints
+from stream_detect.arrays import Array, Floats, Ints, record
 from stream_detect.compiled import kernel
 from stream_detect.config.features import Feature
 from stream_detect.config.monitor import Monitor
@@ -14,10 +14,11 @@ from stream_detect.engine.features import sketches
 from stream_detect.engine.features.counters import Counters
 from stream_detect.engine.features.filters import inputs, passes
 from stream_detect.engine.points import Events
+from stream_detect.engine.stored_rows import as_records, width
 from stream_detect.state import State
 
-COUNT, SUM, MIN, MAX = range(4)
-INCREASE, SECONDS = range(2)
+SUMMARY = record(count="f8", total="f8", least="f8", most="f8")
+RATE = record(increase="f8", seconds="f8")
 
 
 class Aggregate(ABC):
@@ -48,10 +49,14 @@ class Aggregate(ABC):
 class Summary(Aggregate):
     """Count, sum, mean, min or max."""
 
-    shape = (4,)
+    shape = (width(SUMMARY),)
+
+    @property
+    def _summaries(self) -> Array:
+        return as_records(self._array, SUMMARY)
 
     def add(self, rows: Ints, events: Events) -> None:
-        _summarise(rows, inputs(self._feature, events.batch), self._array)
+        _summarise(rows, inputs(self._feature, events.batch), self._summaries)
 
     def read(self, rows: Ints) -> Floats:
         counts, sums, least, most = self._array[rows].T
@@ -68,18 +73,18 @@ class Summary(Aggregate):
 class Share(Summary):
     def add(self, rows: Ints, events: Events) -> None:
         assert self._feature.where
-        _summarise(rows, passes(self._feature.where, events.batch).astype(float), self._array)
+        _summarise(rows, passes(self._feature.where, events.batch).astype(float), self._summaries)
 
     def readings(self, rows: Ints) -> dict[Feature, Floats]:
         passed, every = counts_of_share(self._feature)
-        counts = {passed: self._array[rows, SUM], every: self._array[rows, COUNT]}
+        counts = {passed: self._summaries["total"][rows], every: self._summaries["count"][rows]}
         return super().readings(rows) | counts
 
 
 class Rate(Aggregate):
     """The increase per second of a key's counters, over the steps that ended in the window."""
 
-    shape = (2,)
+    shape = (width(RATE),)
 
     def __init__(self, state: State, name: str, feature: Feature, monitor: Monitor) -> None:
         super().__init__(state, name, feature)
@@ -89,7 +94,8 @@ class Rate(Aggregate):
     def add(self, rows: Ints, events: Events) -> None:
         steps = self.counters.take(events)
         self.increases = steps["increase"]
-        (_add_sums if self.counters.are_summed else _add_steps)(rows, steps, self._array)
+        add = _add_sums if self.counters.are_summed else _add_steps
+        add(rows, steps, as_records(self._array, RATE))
 
     def read(self, rows: Ints) -> Floats:
         return np.maximum(_ratio(*self._array[rows].T), 0)
@@ -136,29 +142,29 @@ def _ratio(amounts: Floats, units: Floats) -> Floats:
 
 
 @kernel
-def _summarise(rows: Ints, values: Floats, summaries: Floats) -> None:
+def _summarise(rows: Ints, values: Floats, summaries: Array) -> None:
     for event in range(len(rows)):
         summary, value = summaries[rows[event]], values[event]
         if not math.isnan(value):
-            summary[MIN] = min(summary[MIN], value) if summary[COUNT] else value
-            summary[MAX] = max(summary[MAX], value) if summary[COUNT] else value
-            summary[COUNT] += 1
-            summary[SUM] += value
+            summary.least = min(summary.least, value) if summary.count else value
+            summary.most = max(summary.most, value) if summary.count else value
+            summary.count += 1
+            summary.total += value
 
 
 @kernel
-def _add_steps(rows: Ints, steps: Array, rates: Floats) -> None:
+def _add_steps(rows: Ints, steps: Array, rates: Array) -> None:
     for event in range(len(rows)):
-        rates[rows[event], INCREASE] += steps[event].increase
-        rates[rows[event], SECONDS] += steps[event].seconds
+        rates[rows[event]].increase += steps[event].increase
+        rates[rows[event]].seconds += steps[event].seconds
 
 
 @kernel
-def _add_sums(rows: Ints, steps: Array, rates: Floats) -> None:
+def _add_sums(rows: Ints, steps: Array, rates: Array) -> None:
     """The key's rate has held since its last one, but for a change that began a step ago."""
     for event in range(len(rows)):
         step, window = steps[event], rates[rows[event]]
         if not math.isnan(step.rate):
-            window[SECONDS] += step.elapsed
-            further = min(max(step.seconds, step.elapsed), window[SECONDS]) - step.elapsed
-            window[INCREASE] += step.rate * step.elapsed + step.change * further
+            window.seconds += step.elapsed
+            further = min(max(step.seconds, step.elapsed), window.seconds) - step.elapsed
+            window.increase += step.rate * step.elapsed + step.change * further

@@ -81,20 +81,18 @@ def _in_order(bits: int) -> int:
 
 @helper
 def _place(items: Ints, size: int, item: int) -> int:
-    low, high = 0, size
-    while low < high:
-        middle = (low + high) >> 1
-        if items[middle] < item:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    """A binary search without a branch that could be mispredicted."""
+    low = 0
+    while size > 1:
+        half = size >> 1
+        low, size = low + half * (items[np.uint64(low + half - 1)] < item), size - half
+    return int(low + (size and items[np.uint64(low)] < item))
 
 
 @helper
 def _insert(items: Ints, size: int, at: int, item: int) -> None:
     for later in range(size, at, -1):
-        items[later] = items[later - 1]
+        items[np.uint64(later)] = items[np.uint64(later - 1)]
     items[at] = item
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detect.arrays import Bools, Ints
+from stream_detect.arrays import Array, Bools, Ints, Record, record
 from stream_detect.compiled import helper, kernel
 from stream_detect.config.monitor import Monitor
 from stream_detect.config.units import DAY
@@ -18,6 +18,7 @@ from stream_detect.engine.features.culprits import Culprits, finer_labels
 from stream_detect.engine.features.window_features import WindowFeatures
 from stream_detect.engine.keys.index import NO_SLOTS, Index, combined
 from stream_detect.engine.points import Events, Points, Stretch
+from stream_detect.engine.stored_rows import as_records, width
 from stream_detect.engine.time.clock import EARLY, NEAR, NEVER
 from stream_detect.state import State, Table
 
@@ -27,9 +28,10 @@ EARNED_IN_SEASON = 48  # enough for a key that is busy half an hour a day
 MOST_EARNED = 256  # or one season, if that is longer
 POINTS_AT_ONCE = 1 << 17
 
-SLOT, WINDOW, PARTITION, OFFSET = range(4)  # an open window
-FILLED, SCORED_TO, ACTIVE_TO, LAST_PARTITION, LAST_OFFSET = range(5)  # a key
-FIRST_WINDOW, COUNT = WINDOW, 4  # a run of empty windows is like an open one, with a count
+# The source is the last event's.
+WINDOW = record(slot="i8", number="i8", partition="i8", offset="i8")
+KEY = record(filled="i8", scored_to="i8", active_to="i8", partition="i8", offset="i8")
+RUN = record(slot="i8", first="i8", count="i8", partition="i8", offset="i8")  # of empty windows
 
 
 class _Credit(NamedTuple):
@@ -47,10 +49,10 @@ class Windows:
         self._state = state
         self._table = state.tables["windows"] = Table()
         self._index = Index(self._table)
-        self._table.declare("window", (4,), np.int64)
+        self._table.declare("window", (width(WINDOW),), np.int64)
         self._table.declare("opened", (), np.int64)  # stream time at its first event
         state.shared.declare("last_filled", (), np.int64)  # the last closed window with events
-        state.keys.declare("windows", (5,), np.int64)
+        state.keys.declare("windows", (width(KEY),), np.int64)
         state.shared.declare("closed_to", (), np.int64)  # a time, counted from EARLY
         self._features, self._width = WindowFeatures(state, monitor), len(monitor.measures)
         self._culprits = Culprits(state, monitor) if finer_labels(monitor) else None
@@ -69,6 +71,14 @@ class Windows:
         )
 
     @property
+    def _open(self) -> Array:
+        return as_records(self._table["window"], WINDOW)
+
+    @property
+    def _keys(self) -> Array:
+        return as_records(self._state.keys["windows"], KEY)
+
+    @property
     def _closed(self) -> int:
         """The last window that has closed."""
         return (int(self._state.shared["closed_to"][0]) + EARLY) // self._length - 1
@@ -85,7 +95,7 @@ class Windows:
         rows, fresh = self._index.find(hashes)
         self._table["opened"][rows[fresh]] = events.moments.clock[fresh]
         batch = events.batch
-        _note(rows, events.slots, windows, batch.partitions, batch.offsets, self._table["window"])
+        _note(rows, events.slots, windows, batch.partitions, batch.offsets, self._open)
         increases = self._features.add(rows, events)
         if self._culprits:
             self._culprits.add(events, windows, increases)
@@ -109,7 +119,7 @@ class Windows:
             return
         self._state.shared["closed_to"][0] = time - time % self._length - EARLY
         rows = self._index.live()
-        windows = self._table["window"][rows, WINDOW]
+        windows = self._open["number"][rows]
         order = np.argsort(windows)[: np.count_nonzero(windows <= target)]
         rows, windows = rows[order], windows[order]
         done = 0
@@ -126,12 +136,12 @@ class Windows:
             self._culprits.pass_to(target)
 
     def _points(self, stretch: Stretch, rows: Ints, closed: int, lateness: int) -> Points:
-        filled = self._table["window"][rows]
+        filled = self._open.take(rows)
         empty = self._empty_windows(filled, closed)
         both = np.concatenate([filled, empty])
         # The order shapes what keys learn from each other, so it may not depend on slots.
-        order = np.lexsort((self._state.keys["hash"][both[:, SLOT]], both[:, WINDOW]))
-        slots, windows, partitions, offsets = np.ascontiguousarray(both[order].T)
+        order = np.lexsort((self._state.keys["hash"][both["slot"]], both["number"]))
+        slots, windows, partitions, offsets = (both[name][order] for name in WINDOW.names or ())
         values = np.empty((len(slots), self._width))
         ends = (windows + 1) * self._length
         clock = ends + lateness
@@ -144,13 +154,13 @@ class Windows:
         if self._skips_outages and self._length <= lateness:
             points.beside_outage = self._beside_outage(windows, lateness)
         if len(rows):
-            self._state.shared["last_filled"][0] = filled[-1, WINDOW]
+            self._state.shared["last_filled"][0] = filled["number"][-1]
         return points
 
     def _beside_outage(self, windows: Ints, lateness: int) -> Bools:
         """Which are among several keys' windows, with no event in the one before or after."""
         rows = self._index.live()
-        filled = self._table["window"][rows, WINDOW]
+        filled = self._open["number"][rows]
         in_time = self._table["opened"][rows] < filled * self._length + lateness
         preceded = np.isin(windows - 1, np.r_[filled, self._state.shared["last_filled"]])
         followed = np.isin(windows + 1, filled[in_time])
@@ -158,20 +168,21 @@ class Windows:
         beside: Bools = (keys[groups] > 1) & ~(preceded & followed)
         return beside
 
-    def _empty_windows(self, filled: Ints, closed: int) -> Ints:
-        keys = self._state.keys["windows"]
-        slots = np.union1d(self._active, filled[:, SLOT])
-        runs = np.empty((len(filled) + len(slots), 5), np.int64)
+    def _empty_windows(self, filled: Array, closed: int) -> Array:
+        keys, slots = self._keys, np.union1d(self._active, filled["slot"])
+        runs = np.empty(len(filled) + len(slots), RUN)
         runs = runs[: _find_runs(filled, slots, closed, self._credit, keys, runs)]
-        self._active = slots[keys[slots, ACTIVE_TO] > closed]
-        counts = runs[:, COUNT]
-        empty: Ints = np.repeat(runs[:, :COUNT], counts, axis=0)
-        empty[:, WINDOW] += np.arange(len(empty)) - np.repeat(np.cumsum(counts) - counts, counts)
+        self._active = slots[keys["active_to"][slots] > closed]
+        counts, empty = runs["count"], np.empty(runs["count"].sum(), WINDOW)
+        for name in ("slot", "partition", "offset"):
+            empty[name] = np.repeat(runs[name], counts)
+        earlier = np.cumsum(counts) - counts
+        empty["number"] = np.repeat(runs["first"] - earlier, counts) + np.arange(len(empty))
         if self._skips_outages and len(empty):
             # When every key is empty at once, the silence alert speaks for them all.
-            windows, keys_empty = np.unique(empty[:, WINDOW], return_counts=True)
-            outages = np.setdiff1d(windows[keys_empty > 1], filled[:, WINDOW])
-            empty = empty[~np.isin(empty[:, WINDOW], outages)]
+            windows, keys_empty = np.unique(empty["number"], return_counts=True)
+            outages = np.setdiff1d(windows[keys_empty > 1], filled["number"])
+            empty = empty[~np.isin(empty["number"], outages)]
         return empty
 
     def next_deadline(self, lateness: int) -> int:
@@ -180,14 +191,14 @@ class Windows:
         return (self._closed + 2) * self._length + lateness
 
     def bytes(self, slots: Ints) -> Ints:
-        owners = self._table["window"][self._index.live(), SLOT]
+        owners = self._open["slot"][self._index.live()]
         sizes = np.bincount(owners, minlength=self._state.keys.rows)[slots] * self._table.row_bytes
         return sum((each.bytes(slots) for each in self._holders), sizes)
 
     def drop_strays(self, now: int) -> None:
         """Free the windows that only a wrong time can have opened."""
         rows = self._index.live()
-        starts = self._table["window"][rows, WINDOW] * self._length
+        starts = self._open["number"][rows] * self._length
         self._index.release(rows[starts > now + NEAR])
         if self._culprits:
             self._culprits.drop_from((now + NEAR) // self._length + 1)
@@ -201,19 +212,19 @@ class Windows:
         self._index.release(self._index.live())
         if self._culprits:
             self._culprits.drop_from(current)
-        keys, shared = self._state.keys["windows"], self._state.shared
+        keys, shared = self._keys, self._state.shared
         shared["closed_to"][0] = (current + 1) * self._length - EARLY
         shared["last_filled"][0] = min(shared["last_filled"][0], current)
-        keys[:, ACTIVE_TO] = np.where(
-            keys[:, ACTIVE_TO] > current + shift,
-            keys[:, ACTIVE_TO] - shift,
-            np.minimum(keys[:, ACTIVE_TO], current),
+        keys["active_to"] = np.where(
+            keys["active_to"] > current + shift,
+            keys["active_to"] - shift,
+            np.minimum(keys["active_to"], current),
         )
-        keys[:, SCORED_TO] = np.minimum(keys[:, SCORED_TO], current)
+        keys["scored_to"] = np.minimum(keys["scored_to"], current)
 
     def forget(self, slots: Ints) -> None:
         rows = self._index.live()
-        self._index.release(rows[np.isin(self._table["window"][rows, SLOT], slots)])
+        self._index.release(rows[np.isin(self._open["slot"][rows], slots)])
         self._active = np.setdiff1d(self._active, slots)
         for each in self._holders:
             each.forget(slots)
@@ -222,48 +233,47 @@ class Windows:
         self._index.rebuild()
         for each in self._holders:
             each.restored()
-        keys = self._state.keys["windows"]
-        self._active = np.flatnonzero(keys[:, ACTIVE_TO] > keys[:, SCORED_TO])
+        self._active = np.flatnonzero(self._keys["active_to"] > self._keys["scored_to"])
 
 
 @kernel
 def _note(
-    rows: Ints, slots: Ints, windows: Ints, partitions: Ints, offsets: Ints, table: Ints
+    rows: Ints, slots: Ints, windows: Ints, partitions: Ints, offsets: Ints, table: Array
 ) -> None:
     for event in range(len(rows)):
         row = table[rows[event]]
-        row[SLOT], row[WINDOW] = slots[event], windows[event]
-        row[PARTITION], row[OFFSET] = partitions[event], offsets[event]
+        row.slot, row.number = slots[event], windows[event]
+        row.partition, row.offset = partitions[event], offsets[event]
 
 
 @kernel
 def _find_runs(
-    filled: Ints, slots: Ints, closed: int, terms: _Credit, keys: Ints, runs: Ints
+    filled: Array, slots: Ints, closed: int, terms: _Credit, keys: Array, runs: Array
 ) -> int:
     """Each key's runs of empty windows: before each filled one, in order, and after the last."""
     count = 0
     for row in range(len(filled)):
-        slot, window = filled[row, SLOT], filled[row, WINDOW]
+        slot, window = filled[row].slot, filled[row].number
         key = keys[slot]
         count = _add_run(runs, count, slot, key, window - 1)
-        key[FILLED] += 1
-        saved = max(key[ACTIVE_TO] - window + 1, 0) if key[FILLED] > 1 else 0
+        key.filled += 1
+        saved = max(key.active_to - window + 1, 0) if key.filled > 1 else 0
         credit = min(max(saved + terms.earned, terms.least), terms.most)
-        credit *= key[FILLED] > TRIAL_WINDOWS
-        key[SCORED_TO], key[ACTIVE_TO] = window, window + credit
-        key[LAST_PARTITION], key[LAST_OFFSET] = filled[row, PARTITION], filled[row, OFFSET]
+        credit *= key.filled > TRIAL_WINDOWS
+        key.scored_to, key.active_to = window, window + credit
+        key.partition, key.offset = filled[row].partition, filled[row].offset
     for slot in slots:
         count = _add_run(runs, count, slot, keys[slot], closed)
     return count
 
 
 @helper
-def _add_run(runs: Ints, count: int, slot: int, key: Ints, last: int) -> int:
-    last = min(last, key[ACTIVE_TO])
-    if not key[FILLED] or last <= key[SCORED_TO]:
+def _add_run(runs: Array, count: int, slot: int, key: Record, last: int) -> int:
+    last = min(last, key.active_to)
+    if not key.filled or last <= key.scored_to:
         return count
     run = runs[count]
-    run[SLOT], run[FIRST_WINDOW], run[COUNT] = slot, key[SCORED_TO] + 1, last - key[SCORED_TO]
-    run[PARTITION], run[OFFSET] = key[LAST_PARTITION], key[LAST_OFFSET]
-    key[SCORED_TO] = last
+    run.slot, run.first, run.count = slot, key.scored_to + 1, last - key.scored_to
+    run.partition, run.offset = key.partition, key.offset
+    key.scored_to = last
     return count + 1

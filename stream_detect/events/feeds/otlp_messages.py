@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from stream_detect.arrays import Ints
+from stream_detect.arrays import Array
 from stream_detect.events.feeds import tree_scan as scan
 
 # NUMBER:NAME:TYPE, with a star if the field is repeated.
@@ -48,10 +48,10 @@ FIELD_NUMBERS = 16
 
 
 @cache
-def rules(root: str) -> tuple[Ints, bytes]:
+def rules(root: str) -> tuple[Array, bytes]:
     """The kernel's table by type and field number, with `root` as type 0, and the fields' names."""
     types = sorted(MESSAGES, key=lambda name: name != root)
-    table, names = np.zeros((len(types), FIELD_NUMBERS, 5), np.int64), b""
+    table, names = np.zeros((len(types), FIELD_NUMBERS), scan.RULE), b""
     for message, fields in MESSAGES.items():
         for number, name, written in (field.split(":") for field in fields.split()):
             kind, span = written.rstrip("*"), (len(names), len(names) + len(name))

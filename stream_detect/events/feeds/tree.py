@@ -24,7 +24,7 @@ from stream_detect.events.cells import (
     read_only,
 )
 from stream_detect.events.feeds import tree_scan as scan
-from stream_detect.events.feeds.tree_scan import ARRAY, BYTES, NODES, OBJECT
+from stream_detect.events.feeds.tree_scan import ARRAY, OBJECT
 from stream_detect.events.objects import python_value
 from stream_detect.events.rejects import DEEPEST_NESTING, NOT_AN_OBJECT
 from stream_detect.events.values import scalars
@@ -37,13 +37,14 @@ USUAL_BYTES = 4  # of a record, for each node
 class Tree:
     def __init__(self, data: Bytes) -> None:
         self._buffer, self._nodes = np.empty(2 * len(data), np.uint8), np.zeros(1, scan.NODE)
-        self._used = np.array([1, 0])
+        self._used = np.array([(1, 0)], scan.USED)
+        self._node_count, self._size = self._used["nodes"], self._used["bytes"]
         self.data = data[:0]
         self._append(data)
 
     def clear(self) -> None:
         """Drop all nodes, and keep the data to which their cells point."""
-        self._used[NODES] = 1
+        self._node_count[0] = 1
 
     def add_json(self, starts: Ints, ends: Ints, reasons: Ints) -> Nodes:
         """Records that are not valid get a reason, and no node."""
@@ -55,21 +56,22 @@ class Tree:
         return np.where(reasons == 0, roots, 0)
 
     def add_protobuf(
-        self, starts: Ints, ends: Ints, reasons: Ints, rules: Ints, names: bytes
+        self, starts: Ints, ends: Ints, reasons: Ints, rules: Array, names: bytes
     ) -> Nodes:
         """`rules` name their fields by spans of `names`."""
-        rules = rules.copy()
-        rules[..., scan.NAME_START :] += self._append(np.frombuffer(names, np.uint8))
+        rules, shift = rules.copy(), self._append(np.frombuffer(names, np.uint8))
+        rules["name_start"] += shift
+        rules["name_end"] += shift
         return self._parse(partial(scan.add_protobuf, self.data, rules), starts, ends, reasons)
 
     def add(self, kinds: Array | int, starts: Ints, ends: Ints | int = 0) -> Nodes:
         """New nodes with these cells."""
-        first = self._used[NODES]
+        first = self._node_count[0]
         new = self._with_room(len(starts))[first:]
         new.view(np.uint8).fill(0)
         new["kind"], new["start"], new["end"] = kinds, starts, ends
-        self._used[NODES] += len(starts)
-        return np.arange(first, self._used[NODES])
+        self._node_count[0] += len(starts)
+        return np.arange(first, self._node_count[0])
 
     def add_numbers(self, numbers: Floats) -> Nodes:
         return self.add(FLOAT, np.ascontiguousarray(numbers).view(np.int64))
@@ -81,7 +83,7 @@ class Tree:
 
     def add_cells(self, cells: Cells) -> Nodes:
         """In the shape of their table. Their buffer is the tree's, perhaps extended."""
-        self._append(cells.data[self._used[BYTES] :])
+        self._append(cells.data[self._size[0] :])
         table = cells.table.reshape(-1, 3)
         nodes = self.add(table[:, KIND], table[:, START], table[:, END])
         return np.where(table[:, KIND], nodes, 0).reshape(cells.table.shape[:2])
@@ -187,7 +189,7 @@ class Tree:
 
     def spare_bytes(self, size: int) -> Bytes:
         """Room after the data. Text that is written there is added without being moved."""
-        used = self._used[BYTES]
+        used = self._size[0]
         if used + size > len(self._buffer):
             self._buffer = np.empty(2 * used + size, np.uint8)
             self._buffer[:used] = self.data
@@ -195,26 +197,27 @@ class Tree:
 
     def _append(self, data: Bytes) -> int:
         self.spare_bytes(len(data))[:] = data
-        self._used[BYTES] += len(data)
-        self.data = read_only(self._buffer[: self._used[BYTES]])
+        self._size[0] += len(data)
+        self.data = read_only(self._buffer[: self._size[0]])
         return len(self.data) - len(data)
 
     def _with_room(self, count: int) -> Array:
         """The nodes, with exactly so many spare ones."""
-        used = self._used[NODES]
+        used = self._node_count[0]
         if used + count > len(self._nodes):
             nodes, self._nodes = self._nodes[:used], np.empty(2 * used + count, scan.NODE)
             self._nodes[:used].view(np.uint8)[:] = nodes.view(np.uint8)
         return self._nodes[: used + count]
 
     def _parse(self, add: Callable[..., bool], starts: Ints, ends: Ints, reasons: Ints) -> Nodes:
-        records = np.array([starts, ends, reasons, starts])
+        records = np.zeros(len(starts), scan.PARSED)
+        records["start"], records["end"], records["reason"] = starts, ends, reasons
         room = int((ends - starts).sum()) // USUAL_BYTES + len(starts)
         levels = partial(np.zeros, (DEEPEST_NESTING + 1, max(scan.SLOTS, DEEPEST_NESTING)))
         while not add(records, self._with_room(room), self._used, levels(scan.LEVEL)):
             room *= 3
-        reasons[:], self.data = records[2], read_only(self._buffer[: self._used[BYTES]])
-        return np.where(reasons == 0, records[3], 0)
+        reasons[:], self.data = records["reason"], read_only(self._buffer[: self._size[0]])
+        return np.where(reasons == 0, records["root"], 0)
 
     def _name(self, nodes: Nodes, starts: Ints, sizes: Ints | int) -> None:
         self._nodes["name"][nodes], self._nodes["name_size"][nodes] = starts, sizes
@@ -236,7 +239,7 @@ class Tree:
         return found
 
     def _list(self, nodes: Nodes, shapes: int) -> tuple[Ints, Nodes]:
-        found = np.empty((2, self._used[NODES]), np.int64)
+        found = np.empty((2, self._node_count[0]), np.int64)
         while (count := scan.list_members(self._nodes, nodes, shapes, found)) > found.shape[1]:
             found = np.empty((2, count), np.int64)
         return found[0, :count], found[1, :count]

@@ -43,10 +43,12 @@ SCALAR, PLAIN_TEXT, ARRAY, OBJECT = range(4)  # shapes
 # An object, array or message: while it is being read, and afterwards to be compared with.
 LEVEL = record(node="i8", start="i8", end="i8", values="i8", slot="i8", type="i8", last="i8")
 SLOTS = 64  # for recent ones, at each depth or of each type
-NODES, BYTES = range(2)  # how many of each are in use
+USED = record(nodes="i8", bytes="i8")
+# A record of the input: its span, the reason to reject it, and its node.
+PARSED = record(start="i8", end="i8", reason="i8", root="i8")
 
-# A rule says how to read one field of one type of message. A READING of 0 skips the field.
-READING, INNER, REPEATED, NAME_START, NAME_END = range(5)
+# A rule says how to read one field of one type of message. A `reading` of 0 skips the field.
+RULE = record(reading="i8", inner="i8", repeated="i8", name_start="i8", name_end="i8")
 MESSAGE, STRING, BOOL, INT64, SINT32, FIXED64, DOUBLE = range(1, 8)
 WIRES = np.array([-1, DELIMITED, DELIMITED, VARINT, VARINT, VARINT, EIGHT_BYTES, EIGHT_BYTES])
 KINDS = np.array([0, COMPOUND, TEXT, BOOLEAN, INTEGER, INTEGER, INTEGER, FLOAT])
@@ -54,18 +56,18 @@ KINDS = np.array([0, COMPOUND, TEXT, BOOLEAN, INTEGER, INTEGER, INTEGER, FLOAT])
 
 @kernel
 def add_json(
-    data: Bytes, buffer: Bytes, records: Ints, nodes: Array, used: Ints, levels: Array
+    data: Bytes, buffer: Bytes, records: Array, nodes: Array, used: Array, levels: Array
 ) -> bool:
-    """False if the nodes ran out. `records` has rows of starts, ends, reasons and roots.
+    """False if the nodes ran out.
 
     `buffer` begins with `data`, and takes unescaped text. The last row of `levels` is the stack.
     """
-    count, written, stack = used[NODES], used[BYTES], levels[DEEPEST_NESTING]
-    for row in range(records.shape[1]):
-        if records[2, row]:
+    count, written, stack = used[0].nodes, used[0].bytes, levels[DEEPEST_NESTING]
+    for row in range(len(records)):
+        if records[row].reason:
             continue
-        end, records[3, row] = records[1, row], count
-        at = tokens.skip_prefix(data, records[0, row], end)
+        end, records[row].root = records[row].end, count
+        at = tokens.skip_prefix(data, records[row].start, end)
         depth = closer = parent = last = values = 0
         while at >= 0:
             if count == len(nodes):
@@ -126,27 +128,27 @@ def add_json(
                 nodes[np.uint64(last)].start, nodes[np.uint64(last)].end = level.start, at
             if not depth:
                 break
-        records[2, row] = 0 if at == end else tokens.reason_at(data, at, end)
-    used[NODES], used[BYTES] = count, written
+        records[row].reason = 0 if at == end else tokens.reason_at(data, at, end)
+    used[0].nodes, used[0].bytes = count, written
     return True
 
 
 @kernel
 def add_protobuf(
-    data: Bytes, rules: Ints, records: Ints, nodes: Array, used: Ints, levels: Array
+    data: Bytes, rules: Array, records: Array, nodes: Array, used: Array, levels: Array
 ) -> bool:
     """Likewise. Each record is a message of type 0, and no type contains itself."""
-    count, stack = used[NODES], levels[DEEPEST_NESTING]
-    for row in range(records.shape[1]):
-        if records[2, row]:
+    count, stack = used[0].nodes, levels[DEEPEST_NESTING]
+    for row in range(len(records)):
+        if records[row].reason:
             continue
         if count == len(nodes):
             return False
-        at, level, records[3, row] = records[0, row], stack[0], count
+        at, level, records[row].root = records[row].start, stack[0], count
         root = _new(nodes, count, 0, 0)
         root.kind, root.shape = COMPOUND, OBJECT
         _enter(level, count, at, 0, 0, 0)
-        level.end, count = records[1, row], count + 1
+        level.end, count = records[row].end, count + 1
         depth = values = packed_to = number = 0
         while at >= 0 and (depth or at < level.end):
             if at == level.end:
@@ -160,15 +162,15 @@ def add_protobuf(
                 wire, number = tag & 7, tag >> 3
                 at = -MALFORMED if at >= 0 and number < 1 else at
             rule = rules[np.uint64(level.type), np.uint64(number * (0 < number < rules.shape[1]))]
-            expected = WIRES[np.uint64(rule[READING])]
+            expected = WIRES[np.uint64(rule.reading)]
             if wire < 0:
                 wire, end = expected, packed_to
             if at >= 0 and wire > DELIMITED and wire != FOUR_BYTES:  # OTLP has no groups
                 at = -MALFORMED
             start, value, at = protobuf_scan.content(data, at, end, wire)
-            if at < 0 or not rule[READING]:
+            if at < 0 or not rule.reading:
                 continue
-            if wire == DELIMITED != expected and rule[REPEATED]:
+            if wire == DELIMITED != expected and rule.repeated:
                 at, packed_to = start, at
                 continue
             if wire != expected or values >= MOST_VALUES:
@@ -178,20 +180,20 @@ def add_protobuf(
                 return False
             count, values = _add_field(nodes, count, level, rule), values + 1
             node = nodes[np.uint64(count - 1)]
-            _store(node, rule[READING], value, start, at)
-            if rule[READING] == MESSAGE:
+            _store(node, rule.reading, value, start, at)
+            if rule.reading == MESSAGE:
                 slot = (at - start + 7 * node.name) & SLOTS - 1
-                recent = levels[np.uint64(rule[INNER]), np.uint64(slot)]
+                recent = levels[np.uint64(rule.inner), np.uint64(slot)]
                 fits = recent.end - recent.start == at - start
                 if fits and _repeats(data, start, at, recent):
                     node.first, values = nodes[np.uint64(recent.node)].first, values + recent.values
                 else:
                     depth += 1
                     level = stack[np.uint64(depth)]
-                    _enter(level, count - 1, start, values, slot, rule[INNER])
+                    _enter(level, count - 1, start, values, slot, rule.inner)
                     level.end, at = at, start
-        records[2, row] = TOO_MANY if values > MOST_VALUES else max(-at, 0)
-    used[NODES] = count
+        records[row].reason = TOO_MANY if values > MOST_VALUES else max(-at, 0)
+    used[0].nodes = count
     return True
 
 
@@ -308,22 +310,22 @@ def _repeats(data: Bytes, at: int, end: int, recent: Record) -> bool:
 
 
 @helper
-def _add_field(nodes: Array, count: int, level: Record, rule: Ints) -> int:
+def _add_field(nodes: Array, count: int, level: Record, rule: Record) -> int:
     """A repeated field goes into an array, as in JSON. The new node is the last.
 
     An array's cell is an empty span, whose place says which item is its last.
     """
     holder = 0
-    if rule[REPEATED]:
-        is_latest = nodes[np.uint64(level.last)].name == rule[NAME_START]
+    if rule.repeated:
+        is_latest = nodes[np.uint64(level.last)].name == rule.name_start
         holder = level.last if is_latest else nodes[np.uint64(level.node)].first
-        while holder and nodes[np.uint64(holder)].name != rule[NAME_START]:
+        while holder and nodes[np.uint64(holder)].name != rule.name_start:
             holder = nodes[np.uint64(holder)].next
     if not holder:
         node = _new(nodes, count, level.node, level.last)
-        node.name, node.name_size = rule[NAME_START], rule[NAME_END] - rule[NAME_START]
+        node.name, node.name_size = rule.name_start, rule.name_end - rule.name_start
         holder, level.last, count = count, count, count + 1
-    if rule[REPEATED]:
+    if rule.repeated:
         array = nodes[np.uint64(holder)]
         _new(nodes, count, holder, array.end)
         array.kind, array.shape, array.start, array.end = COMPOUND, ARRAY, count, count

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from stream_detect.arrays import Bytes, Ints
-from stream_detect.events.cells import BOOLEAN, ESCAPED, FLOAT, INSTANT, INTEGER, NULL, TEXT, Cells
+from stream_detect.events.cells import (
+    BOOLEAN,
+    ESCAPED,
+    FLOAT,
+    INSTANT,
+    INTEGER,
+    NULL,
+    TEXT,
+    Cells,
+    Spans,
+)
 from stream_detect.events.registry import Schema
 from stream_detect.events.rejects import DEEPEST_NESTING
 from stream_detect.events.schemas import avro_scan as scan
@@ -128,23 +138,23 @@ class AvroFormat:
     ) -> None:
         """`listing` is the member, and its type, of which `items` tells."""
         self._columns, self._listed = len(paths), listing[1] if listing else None
-        self._code: list[list[int]] = []
+        self._code: list[dict[str, int]] = []
         self._names = bytearray()
         self._calls: list[tuple[int, Type]] = []
         self._has_enums = False
         self._emit(root, {listing[0]: -1} if listing else wanted_of(paths))
         self._add(scan.RETURN)
         self._emit_called()
-        self._program = np.array(self._code, np.int64)
-        self._name_bytes = np.frombuffer(bytes(self._names), np.uint8)
-        self._stack = np.zeros(DEEPEST_NESTING, np.int64)
-        self._has_decimals = bool((self._program[:, scan.CELL_KIND] == ESCAPED).any())
+        code = np.array([tuple(each.values()) for each in self._code], scan.INSTRUCTION)
+        names = np.frombuffer(bytes(self._names), np.uint8)
+        self._program = scan.Program(code, names, np.zeros(DEEPEST_NESTING, np.int64))
+        self._has_decimals = bool((code["kind"] == ESCAPED).any())
 
     def cells(self, data: Bytes, starts: Ints, ends: Ints) -> Cells:
         cells = Cells.blank(data, len(starts), self._columns)
         self._run(cells, starts, ends, NO_ITEMS, cells.reasons)
         if self._has_enums:
-            cells = cells.over(np.concatenate([data, self._name_bytes]))
+            cells = cells.over(np.concatenate([data, self._program.names]))
         return decimals.resolved(cells) if self._has_decimals else cells
 
     def items(self, data: Bytes, starts: Ints, ends: Ints) -> Items:
@@ -152,16 +162,17 @@ class AvroFormat:
         return listed(data, starts, ends, find)
 
     def _run(self, cells: Cells, starts: Ints, ends: Ints, items: Ints, reasons: Ints) -> int:
-        program = (self._program, self._name_bytes, self._stack)
-        return scan.find_cells(cells.data, starts, ends, *program, cells.table, items, reasons)
+        records = Spans(cells.data, starts, ends)
+        return scan.find_cells(records, self._program, cells.table, items, reasons)
 
     def _add(
         self, operation: int, column: int = -1, kind: int = 0, first: int = 0, second: int = 0
     ) -> int:
-        self._code.append([operation, column, kind, first, second])
+        values = operation, column, kind, first, second
+        self._code.append(dict(zip(scan.INSTRUCTION.names or (), values, strict=True)))
         return len(self._code) - 1
 
-    def _land(self, *instructions: int, argument: int = scan.FIRST) -> None:
+    def _land(self, *instructions: int, argument: str = "first") -> None:
         """Make earlier instructions lead to the next one."""
         for instruction in instructions:
             self._code[instruction][argument] = len(self._code)
@@ -212,7 +223,7 @@ class AvroFormat:
                 for inner in record["fields"].values():
                     self._emit(inner, {})
                 self._add(scan.RETURN)
-            self._code[call][scan.FIRST] = beginnings[id(record)]
+            self._code[call]["first"] = beginnings[id(record)]
 
     def _emit_union(self, branches: list[Type], wanted: Wanted) -> None:
         self._add(scan.UNION, first=len(branches))
@@ -229,7 +240,7 @@ class AvroFormat:
             test = self._add(scan.IF_NAME, -1, 0, *self._name(name))
             self._emit(items, beneath(wanted, name))
             self._add(scan.REPEAT, first=block)
-            self._land(test, argument=scan.COLUMN)
+            self._land(test, argument="column")
 
     def _emit_value(self, kind: Type, column: int) -> None:
         name = kind["type"]

@@ -1,60 +1,60 @@
 """The Avro kernel: it runs a small program, made from the writer's schema, over each record."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stream_detect.arrays import Bytes, Ints
+from stream_detect.arrays import Array, Bytes, Ints, record
 from stream_detect.compiled import helper, kernel
-from stream_detect.events.cells import END, ESCAPED, FLOAT, INSTANT, KIND, NULL, START, TEXT
+from stream_detect.events import words
+from stream_detect.events.cells import END, ESCAPED, FLOAT, INSTANT, KIND, NULL, START, TEXT, Spans
 from stream_detect.events.rejects import MALFORMED, TOO_DEEP, TRUNCATED
 from stream_detect.events.schemas.decimals import LONGEST_DECIMAL
 from stream_detect.events.schemas.layouts import ROW
 
-# An instruction: an operation, the column to fill or -1, the cell's kind, and two arguments.
-OPERATION, COLUMN, CELL_KIND, FIRST, SECOND = range(5)
+# The column to fill is -1 for none. The operation says what the two arguments mean.
+INSTRUCTION = record(operation="i8", column="i8", kind="i8", first="i8", second="i8")
 (
     NOTHING,
-    RAW,  # FIRST little-endian bytes: a boolean, a float or a double
-    FIXED,  # FIRST bytes; a decimal has SECOND as its scale
-    JUMP,  # to FIRST
-    CALL,  # FIRST, to skip a record that may contain itself
+    RAW,  # `first` little-endian bytes: a boolean, a float or a double
+    FIXED,  # `first` bytes; a decimal has `second` as its scale
+    JUMP,  # to `first`
+    CALL,  # `first`, to skip a record that may contain itself
     RETURN,
-    REPEAT,  # the block whose BLOCK is at FIRST
-    IF_NAME,  # go to COLUMN unless the latest BYTES are names[FIRST:SECOND]
+    REPEAT,  # the block whose BLOCK is at `first`
+    IF_NAME,  # go to `column` unless the latest BYTES are names[`first`:`second`]
     BEGIN_ITEM,  # the bytes between these two are listed, unless there are none
     END_ITEM,
     # The rest begin by reading a varint.
-    LONG,  # an instant is multiplied by FIRST and divided by SECOND
-    BYTES,  # a decimal has SECOND as its scale
-    ENUM,  # of FIRST symbols, each a following row that holds its span of `names`
-    UNION,  # of FIRST branches, each a following row that holds where it begins
-    BLOCK,  # of an array or a map, which ends at FIRST
+    LONG,  # an instant is multiplied by `first` and divided by `second`
+    BYTES,  # a decimal has `second` as its scale
+    ENUM,  # of `first` symbols, each a following row that holds its span of `names`
+    UNION,  # of `first` branches, each a following row that holds where it begins
+    BLOCK,  # of an array or a map, which ends at `first`
 ) = range(15)
 
 STEPS_PER_BYTE = 64  # an array of nulls takes no bytes, however long it claims to be
 
 
+class Program(NamedTuple):
+    instructions: Array
+    names: Bytes
+    stack: Ints
+
+
 @kernel
-def find_cells(
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
-    program: Ints,
-    names: Bytes,
-    stack: Ints,
-    table: Ints,
-    items: Ints,
-    reasons: Ints,
-) -> int:
+def find_cells(records: Spans, program: Program, table: Ints, items: Ints, reasons: Ints) -> int:
     """An enum's cell is a span of `names`, as if they followed `data`. Returns the items listed."""
+    (data, starts, ends), (code, names, stack) = records, program
     count = item_start = 0
     for row in range(len(starts)):
         at, end = starts[row], ends[row]
         step = depth = reason = start = stop = 0
-        steps_left = STEPS_PER_BYTE * (end - at) + 4 * len(program)
+        steps_left = STEPS_PER_BYTE * (end - at) + 4 * len(code)
         while step >= 0 and not reason:
-            this = program[np.uint64(step)]
-            operation, column, kind = this[OPERATION], this[COLUMN], this[CELL_KIND]
-            first, second = this[FIRST], this[SECOND]
+            this = code[np.uint64(step)]
+            operation, column, kind = this.operation, this.column, this.kind
+            first, second = this.first, this.second
             step, steps_left, number = step + 1, steps_left - 1, first
             if operation >= LONG:
                 number, at = _long(data, at, end)
@@ -81,13 +81,12 @@ def find_cells(
                 if not 0 <= number < first:
                     reason = MALFORMED
                     break
-                choice = program[step + number]
-                start, stop = len(data) + choice[FIRST], len(data) + choice[SECOND]
-                step = step + first if operation == ENUM else choice[FIRST]
+                choice = code[step + number]
+                start, stop = len(data) + choice.first, len(data) + choice.second
+                step = step + first if operation == ENUM else choice.first
             elif operation == IF_NAME:
-                same = stop - start == second - first
-                for byte in range(stop - start if same else 0):
-                    same &= data[start + byte] == names[first + byte]
+                size = stop - start
+                same = size == second - first and words.same(data, start, names, first, size)
                 step, column = step if same else column, -1
             elif operation == JUMP or (operation == BLOCK and number == 0):
                 step = first

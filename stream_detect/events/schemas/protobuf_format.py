@@ -48,7 +48,7 @@ SCALARS = {  # the wire type, how to read it, and the kind of cell
 
 
 class Rule(NamedTuple):
-    """The columns of the kernel's table."""
+    """A row of the kernel's table."""
 
     tag: int
     reading: int = scan.PLAIN
@@ -157,9 +157,9 @@ class ProtobufFormat:
             whole = self._enter(Rule(0), self._field_rules(listed, {"": 0}, omits_zero=False))
         else:
             whole = self._enter(Rule(0), self._message_rules(root, wanted_of(paths)))
-        self._table = np.array([*self._rules, whole], np.int64)
+        self._table = np.array([*self._rules, whole], scan.RULE)
         self._name_bytes = np.frombuffer(bytes(self._names), np.uint8)
-        self._stack = np.zeros((DEEPEST_NESTING, 3), np.int64)
+        self._stack = np.zeros(DEEPEST_NESTING, scan.OUTER)
         self._readings = {rule.reading for rule in self._rules}
 
     def cells(self, data: Bytes, starts: Ints, ends: Ints) -> Cells:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from stream_detect.arrays import Bytes, Ints
+from stream_detect.arrays import Array, Bytes, Ints, Record, record
 from stream_detect.compiled import helper, kernel
+from stream_detect.events import words
 from stream_detect.events.cells import END, ESCAPED, FLOAT, INTEGER, KIND, NULL, START, TEXT
 from stream_detect.events.rejects import MALFORMED, TOO_DEEP, TRUNCATED
 from stream_detect.events.schemas.decimals import LONGEST_DECIMAL, UNSIGNED
@@ -11,10 +12,15 @@ from stream_detect.events.schemas.layouts import ROW
 
 VARINT, EIGHT_BYTES, DELIMITED, GROUP_START, GROUP_END, FOUR_BYTES = range(6)
 
-# A rule for a field. A message's rules are consecutive; FIRST and LAST span those of an inner
-# message, or an enum's symbols, which are rules too. A cell starts as the rule's default.
-TAG, READING, COLUMN, CELL_KIND, FIRST, LAST, NAME, NAME_END = range(8)
-DEFAULT_KIND, DEFAULT_START, DEFAULT_END = range(8, 11)
+# For a field. A message's rules are consecutive; `first` and `last` span those of an inner message,
+# or an enum's symbols, which are rules too. A cell starts as the rule's default.
+RULE = record(
+    **dict.fromkeys(
+        ("tag", "reading", "column", "kind", "first", "last", "name", "name_end"), "i8"
+    ),
+    **dict.fromkeys(("default_kind", "default_start", "default_end"), "i8"),
+)
+OUTER = record(message="i8", end="i8", latest="i8")  # a message around the one that is being read
 (
     PLAIN,
     SIGNED_32,
@@ -37,9 +43,9 @@ def find_cells(
     data: Bytes,
     starts: Ints,
     ends: Ints,
-    rules: Ints,
+    rules: Array,
     names: Bytes,
-    stack: Ints,
+    stack: Array,
     table: Ints,
     reasons: Ints,
 ) -> None:
@@ -47,84 +53,86 @@ def find_cells(
     for row in range(len(starts)):
         at, end, cells = starts[row], ends[row], table[row]
         message, depth, groups = len(rules) - 1, 0, 0
-        latest = rules[message, FIRST]
+        latest = rules[message].first
         _set_defaults(rules, message, len(data), cells)
         while at >= 0 and (at < end or depth):
             if at == end:
                 depth -= 1
-                message, end, latest = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+                outer = stack[depth]
+                message, end, latest = outer.message, outer.end, outer.latest
                 continue
             tag, start, value, at = _field(data, at, end)
             groups += int(tag & 7 == GROUP_START) - int(tag & 7 == GROUP_END)
             if at < 0 or groups:
                 continue
             # Fields usually come in order, so the search goes on from the latest match.
-            first, last, found = rules[message, FIRST], rules[message, LAST], False
+            first, last, found = rules[message].first, rules[message].last, False
             for _ in range(last - first):
                 rule = rules[np.uint64(latest)]
                 latest = latest + 1 if latest + 1 < last else first
-                found = rule[TAG] == tag
-                if found and rule[READING] == ENTRY:
-                    found = _has_key(data, start, at, names, rule[NAME], rule[NAME_END])
+                found = rule.tag == tag
+                if found and rule.reading == ENTRY:
+                    found = _has_key(data, start, at, names, rule.name, rule.name_end)
                 if found:
                     break
             if not found:
                 continue
-            if rule[READING] != MESSAGE and rule[READING] != ENTRY:
-                _store(rules, rule, value, start, at, len(data), cells[np.uint64(rule[COLUMN])])
+            if rule.reading != MESSAGE and rule.reading != ENTRY:
+                _store(rules, rule, value, start, at, len(data), cells[np.uint64(rule.column)])
             elif depth == len(stack):
                 at = -TOO_DEEP
             else:
-                stack[depth, 0], stack[depth, 1], stack[depth, 2] = message, end, latest
+                outer = stack[depth]
+                outer.message, outer.end, outer.latest = message, end, latest
                 message = (latest if latest > first else last) - 1
-                depth, at, end, latest = depth + 1, start, at, rule[FIRST]
+                depth, at, end, latest = depth + 1, start, at, rule.first
                 _set_defaults(rules, message, len(data), cells)
         reasons[row] = -at if at < 0 else MALFORMED if groups else 0
 
 
 @kernel
 def list_items(
-    data: Bytes, starts: Ints, ends: Ints, rules: Ints, items: Ints, reasons: Ints
+    data: Bytes, starts: Ints, ends: Ints, rules: Array, items: Ints, reasons: Ints
 ) -> int:
     """Each value of the record's only wanted field, packed or not. Returns their number."""
-    rule, count = rules[rules[len(rules) - 1, FIRST]], 0
+    rule, count = rules[rules[len(rules) - 1].first], 0
     for row in range(len(starts)):
         at, packed_to, groups = starts[row], 0, 0
         while 0 <= at < ends[row]:
             if at < packed_to:
-                tag = rule[TAG]
+                tag = rule.tag
                 start, value, at = content(data, at, packed_to, tag & 7)
             else:
                 tag, start, value, at = _field(data, at, ends[row])
             groups += int(tag & 7 == GROUP_START) - int(tag & 7 == GROUP_END)
             if at < 0 or groups:
                 continue
-            if tag == rule[TAG] and count < len(items):
+            if tag == rule.tag and count < len(items):
                 _store(rules, rule, value, start, at, len(data), items[count])
                 items[count, ROW], count = row, count + 1
-            elif tag != rule[TAG] and tag == rule[TAG] & ~7 | DELIMITED:
+            elif tag != rule.tag and tag == rule.tag & ~7 | DELIMITED:
                 at, packed_to = start, at
         reasons[row] = -at if at < 0 else MALFORMED if groups else 0
     return count
 
 
 @helper
-def _set_defaults(rules: Ints, message: int, names_at: int, cells: Ints) -> None:
+def _set_defaults(rules: Array, message: int, names_at: int, cells: Ints) -> None:
     """proto3 does not write a zero. A message that comes twice keeps what it has."""
-    for index in range(rules[message, FIRST], rules[message, LAST]):
+    for index in range(rules[message].first, rules[message].last):
         rule = rules[np.uint64(index)]
-        if rule[COLUMN] >= 0 and cells[np.uint64(rule[COLUMN]), KIND] <= NULL:
-            cell = cells[np.uint64(rule[COLUMN])]
-            shift = names_at if rule[DEFAULT_KIND] == TEXT else 0
-            cell[KIND] = rule[DEFAULT_KIND]
-            cell[START], cell[END] = rule[DEFAULT_START] + shift, rule[DEFAULT_END] + shift
+        if rule.column >= 0 and cells[np.uint64(rule.column), KIND] <= NULL:
+            cell = cells[np.uint64(rule.column)]
+            shift = names_at if rule.default_kind == TEXT else 0
+            cell[KIND] = rule.default_kind
+            cell[START], cell[END] = rule.default_start + shift, rule.default_end + shift
 
 
 @helper
 def _store(
-    rules: Ints, rule: Ints, value: int, start: int, end: int, names_at: int, cell: Ints
+    rules: Array, rule: Record, value: int, start: int, end: int, names_at: int, cell: Ints
 ) -> None:
-    reading, kind = rule[READING], rule[CELL_KIND]
+    reading, kind = rule.reading, rule.kind
     small = int(np.int64(np.int32(np.int64(value))))
     if reading >= SECONDS:
         if reading == SECONDS:
@@ -139,10 +147,10 @@ def _store(
         return
     if reading == SYMBOL:
         kind, value = INTEGER, small  # unless the schema has a name for it
-        for symbol in range(rule[FIRST], rule[LAST]):
-            if rules[symbol, TAG] == small:
-                kind, value = TEXT, names_at + rules[symbol, NAME]
-                end = names_at + rules[symbol, NAME_END]
+        for symbol in range(rule.first, rule.last):
+            if rules[symbol].tag == small:
+                kind, value = TEXT, names_at + rules[symbol].name
+                end = names_at + rules[symbol].name_end
                 break
     elif kind == TEXT:
         value = start
@@ -185,10 +193,8 @@ def content(data: Bytes, at: int, end: int, wire: int) -> tuple[int, int, int]:
 def _has_key(data: Bytes, at: int, end: int, names: Bytes, name: int, name_end: int) -> bool:
     """Whether a map's entry begins with this key, as every serializer writes it."""
     tag, start, _, at = _field(data, at, end)
-    same = at >= 0 and tag == 1 << 3 | DELIMITED and at - start == name_end - name
-    for byte in range(at - start if same else 0):
-        same &= data[start + byte] == names[name + byte]
-    return same
+    fits = at >= 0 and tag == 1 << 3 | DELIMITED and at - start == name_end - name
+    return fits and words.same(data, start, names, name, at - start)
 
 
 @helper

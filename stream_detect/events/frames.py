@@ -14,9 +14,9 @@ from stream_detect.errors import UserError
 from stream_detect.events import cells as kinds
 from stream_detect.events.cells import END, KIND, START, Cells, Spans
 from stream_detect.events.polars_frames import as_json, as_text, to_polars
-from stream_detect.events.source import SAMPLE_ROWS, Source
+from stream_detect.events.source import ROWS_AT_ONCE, SAMPLE_ROWS, Source
+from stream_detect.events.values.strings import joined
 
-ROWS_AT_ONCE = 1 << 15
 WIDE_NUMBERS = (pl.UInt64, pl.Int128, pl.UInt128, pl.Decimal)  # read exactly, by their digits
 
 
@@ -55,9 +55,6 @@ class Frame(Source):
             return
         for part in _parts(self._frame.select(pl.exclude(pl.Binary))):
             yield Spans.of(part.write_ndjson().encode().splitlines())
-
-    def first_records(self) -> Spans:
-        return next(self.records(), Spans.of([]))
 
 
 class ParquetFile(Frame):
@@ -135,5 +132,4 @@ def _joined(series: pl.Series) -> tuple[Ints, bytes]:
         return series.bin.size().fill_null(0).to_numpy(), bytes.fromhex(hexadecimal)
     if series.dtype.is_nested() or series.dtype == pl.Object:
         series = pl.Series([as_text(value) for value in series.to_list()], dtype=pl.String)
-    series = series.cast(pl.String)
-    return series.str.len_bytes().fill_null(0).to_numpy(), series.str.join("").item().encode()
+    return joined(series.cast(pl.String))

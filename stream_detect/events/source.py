@@ -14,7 +14,7 @@ from stream_detect.events.json.json_format import JsonStrings
 from stream_detect.events.objects import flattened
 from stream_detect.wording import suggestion
 
-SAMPLE_ROWS = 1000
+SAMPLE_ROWS, ROWS_AT_ONCE = 1000, 1 << 15
 FIRST_RECORDS = 20_000  # of a feed, in which each series should come several times
 
 
@@ -35,9 +35,9 @@ class Source(ABC):
     def records(self) -> Iterator[Spans]:
         """The rows as they are, for a feed to read."""
 
-    @abstractmethod
     def first_records(self) -> Spans:
         """Some of those, which are still to be read afterwards."""
+        return next(self.records(), Spans.of([]))
 
     def paths(self) -> list[str]:
         return list(dict.fromkeys(path for row in self.sample() for path in row))

@@ -1,9 +1,10 @@
-"""Helpers with which kernels take eight bytes at a time. Unsigned indexes skip a sign test."""
+"""How kernels read bytes, integers and whole words. Unsigned indexes skip a sign test."""
 
 import numpy as np
 
 from stream_detect.arrays import Bytes
 from stream_detect.compiled import helper
+from stream_detect.events.rejects import MALFORMED, TRUNCATED
 
 ONES = np.uint64(0x0101010101010101)
 HIGH_BITS = np.uint64(0x8080808080808080)
@@ -13,6 +14,40 @@ HIGH_BITS = np.uint64(0x8080808080808080)
 def peek(data: Bytes, at: int, end: int) -> int:
     """A byte, or beyond the end 0."""
     return int(np.int64(data[np.uint64(at)])) if at < end else 0
+
+
+@helper
+def varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Its bits, and the position after it or minus the code of a reason to reject."""
+    bits = 0
+    for shift in range(0, 70, 7):
+        if at >= end:
+            return 0, -TRUNCATED
+        byte = int(np.int64(data[np.uint64(at)]))
+        bits |= int(np.int64(byte & 0x7F) << np.int64(shift))
+        at += 1
+        if byte < 0x80:
+            return bits, at
+    return 0, -MALFORMED
+
+
+@helper
+def zigzag(bits: int) -> int:
+    return (bits >> 1 & 2**63 - 1) ^ -(bits & 1)
+
+
+@helper
+def signed_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    bits, at = varint(data, at, end)
+    return zigzag(bits), at
+
+
+@helper
+def little_endian(data: Bytes, at: int, size: int) -> int:
+    bits = 0
+    for byte in range(size):
+        bits |= int(np.int64(data[np.uint64(at + byte)]) << np.int64(8 * byte))
+    return bits
 
 
 @helper

@@ -28,7 +28,7 @@ from stream_detect.onboarding.proposal import RECORD_KEY, propose
 from stream_detect.onboarding.recognition import EXAMINED, recognise
 from stream_detect.onboarding.template import render
 
-SECRETS = ("password", "token", "secret")
+SECRET = re.compile(r"(password|token|secret)$|headers\.[^.]*(auth|key|token|secret)[^.]*$", re.I)
 
 
 def with_assignments(kafka: dict[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def with_assignments(kafka: dict[str, Any], assignments: Sequence[str]) -> dict[
         name, equals, value = assignment.partition("=")
         if not equals:
             raise UserError("--set takes NAME=VALUE, such as sasl.mechanism=PLAIN")
-        if name.endswith(SECRETS) and not re.fullmatch(r"\$\{\w+\}", value):
+        if SECRET.search(name) and not re.fullmatch(r"\$\{\w+\}", value):
             raise UserError(
                 f"{name} would be written out in clear. Use --set '{name}=${{VARIABLE}}', "
                 f"with the quotes, or --set {name}.file=PATH"

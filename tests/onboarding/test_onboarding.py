@@ -13,6 +13,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from stream_detect import config
 from stream_detect.cli import main
+from stream_detect.errors import UserError
+from stream_detect.onboarding.init import with_assignments
 from tests.registry import Registry
 
 TYPES = {"payment_id": "string", "seq": "long", "shop": "string", "amount": "double"}
@@ -175,3 +177,10 @@ def test_a_pipe_is_sampled_as_fully_as_a_file(file):
     init = [sys.executable, "-m", "stream_detect", "init", "-"]
     draft = subprocess.run(init, input=file.read_text(), capture_output=True, text=True).stdout
     assert "from 1,000 rows" in draft
+
+
+@pytest.mark.parametrize("header", ["Authorization", "X-Api-Key"])
+def test_a_registrys_secret_header_is_not_written_out(header):
+    with pytest.raises(UserError, match="in clear"):
+        with_assignments({}, [f"registry.headers.{header}=abc"])
+    assert with_assignments({}, [f"registry.headers.{header}=${{TOKEN}}", "registry.headers.Org=a"])

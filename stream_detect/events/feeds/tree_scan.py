@@ -158,7 +158,7 @@ def add_protobuf(
                 continue
             wire, end = -1, level.end
             if at >= packed_to:
-                tag, at = protobuf_scan.varint(data, at, end)
+                tag, at = words.varint(data, at, end)
                 wire, number = tag & 7, tag >> 3
                 at = -MALFORMED if at >= 0 and number < 1 else at
             rule = rules[np.uint64(level.type), np.uint64(number * (0 < number < rules.shape[1]))]
@@ -336,7 +336,7 @@ def _add_field(nodes: Array, count: int, level: Record, rule: Record) -> int:
 @helper
 def _store(node: Record, reading: int, value: int, start: int, end: int) -> None:
     if reading == SINT32:
-        value = (value >> 1 & 2**31 - 1) ^ -(value & 1)
+        value = words.zigzag(value & 2**32 - 1)
     elif reading == BOOL:
         value = 1 if value else 0
     elif reading == STRING:

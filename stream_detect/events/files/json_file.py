@@ -9,15 +9,21 @@ import numpy as np
 
 from stream_detect.errors import UserError
 from stream_detect.events.cells import KIND, Cells, Spans
-from stream_detect.events.files.text_file import ROWS_AT_ONCE, TextFile
+from stream_detect.events.files.text_file import TextFile
 from stream_detect.events.json.json_format import JsonFormat
 from stream_detect.events.objects import json_fields
-from stream_detect.events.source import SAMPLE_ROWS, Source
+from stream_detect.events.source import ROWS_AT_ONCE, SAMPLE_ROWS, Source
 
 LARGEST_ARRAY = 256 << 20
 
 
-class JsonLinesFile(Source):
+class JsonFile(Source):
+    def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
+        json_format = JsonFormat(paths)
+        return (json_format.cells(*records) for records in self.records())
+
+
+class JsonLinesFile(JsonFile):
     def __init__(self, text: TextFile) -> None:
         self.name, self._text = text.name, text
 
@@ -57,12 +63,8 @@ class JsonLinesFile(Source):
     def share_read(self) -> float | None:
         return self._text.share_read()
 
-    def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
-        json_format = JsonFormat(paths)
-        return (json_format.cells(*lines) for lines in self.records())
 
-
-class JsonArrayFile(Source):
+class JsonArrayFile(JsonFile):
     """Unlike the other files, it is held in memory."""
 
     def __init__(self, text: TextFile) -> None:
@@ -84,14 +86,7 @@ class JsonArrayFile(Source):
     def lacking(self, paths: Sequence[str]) -> list[str]:
         return []
 
-    def cells(self, paths: Sequence[str]) -> Iterator[Cells]:
-        json_format = JsonFormat(paths)
-        return (json_format.cells(*records) for records in self.records())
-
     def records(self) -> Iterator[Spans]:
         for first in range(0, len(self._items), ROWS_AT_ONCE):
             items: list[Any] = self._items[first : first + ROWS_AT_ONCE]
             yield Spans.of(items)
-
-    def first_records(self) -> Spans:
-        return next(self.records(), Spans.of([]))

@@ -11,9 +11,8 @@ import numpy as np
 from stream_detect.events.cells import Spans
 from stream_detect.events.files import streams
 from stream_detect.events.rejects import LARGEST_RECORD
-from stream_detect.events.source import FIRST_RECORDS, SAMPLE_ROWS
+from stream_detect.events.source import FIRST_RECORDS, ROWS_AT_ONCE, SAMPLE_ROWS
 
-ROWS_AT_ONCE = 1 << 15
 PIPE_SAMPLE_ROWS = 30  # a slow pipe must not keep its first alerts waiting
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detect.arrays import Array, Bytes, Ints, record
-from stream_detect.compiled import helper, kernel
+from stream_detect.compiled import kernel
 from stream_detect.events import words
 from stream_detect.events.cells import END, ESCAPED, FLOAT, INSTANT, KIND, NULL, START, TEXT, Spans
 from stream_detect.events.rejects import MALFORMED, TOO_DEEP, TRUNCATED
@@ -57,7 +57,7 @@ def find_cells(records: Spans, program: Program, table: Ints, items: Ints, reaso
             first, second = this.first, this.second
             step, steps_left, number = step + 1, steps_left - 1, first
             if operation >= LONG:
-                number, at = _long(data, at, end)
+                number, at = words.signed_varint(data, at, end)
             if at < 0 or steps_left < 0:
                 reason = -at if at < 0 else MALFORMED
             elif operation == LONG:
@@ -71,7 +71,7 @@ def find_cells(records: Spans, program: Program, table: Ints, items: Ints, reaso
                     break
                 start, stop, at = at, at + number, at + number
                 if operation == RAW:
-                    start = _little_endian(data, start, number)
+                    start = words.little_endian(data, start, number)
                 elif kind == ESCAPED:
                     start, stop = start << 8 | number, second
                     kind = kind if number <= LONGEST_DECIMAL else NULL
@@ -99,7 +99,7 @@ def find_cells(records: Spans, program: Program, table: Ints, items: Ints, reaso
                 if operation == CALL:
                     step = first
                 elif number < 0:  # the block's size in bytes follows
-                    _, at = _long(data, at, end)
+                    _, at = words.signed_varint(data, at, end)
                     reason = max(-at, 0)
             elif operation == REPEAT:
                 stack[depth - 1] -= 1
@@ -119,26 +119,3 @@ def find_cells(records: Spans, program: Program, table: Ints, items: Ints, reaso
         # Bytes left over mean that the record was written with some other schema.
         reasons[row] = reason if reason or at == end else MALFORMED
     return count
-
-
-@helper
-def _long(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A zigzag varint, and the position after it or minus the code of a reason to reject."""
-    bits = np.uint64(0)
-    for shift in range(0, 70, 7):
-        if at >= end:
-            return 0, -TRUNCATED
-        byte = data[np.uint64(at)]
-        bits |= np.uint64(byte & 0x7F) << np.uint64(shift)
-        at += 1
-        if byte < 0x80:
-            return int(np.int64(bits >> np.uint64(1)) ^ -np.int64(bits & np.uint64(1))), at
-    return 0, -MALFORMED
-
-
-@helper
-def _little_endian(data: Bytes, at: int, size: int) -> int:
-    bits = 0
-    for byte in range(size):
-        bits |= int(np.int64(data[np.uint64(at + byte)])) << 8 * byte
-    return bits

@@ -157,7 +157,7 @@ def _store(
     elif reading == SIGNED_32:
         value = small
     elif reading == ZIGZAG:
-        value = (value >> 1 & 2**63 - 1) ^ -(value & 1)
+        value = words.zigzag(value)
     elif reading == SINGLE:
         kind, value = FLOAT, int(np.float64(np.uint32(value).view(np.float32)).view(np.int64))
     elif reading == UNSIGNED_64 and value < 0:
@@ -168,7 +168,7 @@ def _store(
 @helper
 def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Its tag, where its content starts, its bits, and its end or minus a reason to reject."""
-    tag, at = varint(data, at, end)
+    tag, at = words.varint(data, at, end)
     if at >= 0 and (tag < 8 or tag & 7 > FOUR_BYTES):
         at = -MALFORMED
     start, value, at = content(data, at, end, tag & 7)
@@ -180,12 +180,12 @@ def content(data: Bytes, at: int, end: int, wire: int) -> tuple[int, int, int]:
     """The same without the tag, which has been read."""
     value = 0
     if at >= 0 and (wire == VARINT or wire == DELIMITED):  # noqa: SIM109
-        value, at = varint(data, at, end)
+        value, at = words.varint(data, at, end)
     size = value if wire == DELIMITED else 8 if wire == EIGHT_BYTES else 4 * (wire == FOUR_BYTES)
     if at < 0 or not 0 <= size <= end - at:
         return at, value, at if at < 0 else -TRUNCATED
-    for byte in range(0 if wire == DELIMITED else size):
-        value |= int(np.int64(data[np.uint64(at + byte)]) << np.int64(8 * byte))
+    if wire != DELIMITED:
+        value |= words.little_endian(data, at, size)
     return at, value, at + size
 
 
@@ -195,17 +195,3 @@ def _has_key(data: Bytes, at: int, end: int, names: Bytes, name: int, name_end: 
     tag, start, _, at = _field(data, at, end)
     fits = at >= 0 and tag == 1 << 3 | DELIMITED and at - start == name_end - name
     return fits and words.same(data, start, names, name, at - start)
-
-
-@helper
-def varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    bits = 0
-    for shift in range(0, 70, 7):
-        if at >= end:
-            return 0, -TRUNCATED
-        byte = int(np.int64(data[np.uint64(at)]))
-        bits |= int(np.int64(byte & 0x7F) << np.int64(shift))
-        at += 1
-        if byte < 0x80:
-            return bits, at
-    return 0, -MALFORMED

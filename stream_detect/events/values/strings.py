@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from stream_detect.arrays import Ints
 from stream_detect.events.batch import Texts
 from stream_detect.events.cells import NULL, TEXT, Cells, Spans
 
@@ -15,9 +16,15 @@ def strings(spans: Spans | Texts) -> pl.Series:
     return places.select(pieces.cast(pl.String, strict=False)).to_series()[: len(places)]
 
 
-def column_of(series: pl.Series) -> Cells:
+def joined(series: pl.Series) -> tuple[Ints, bytes]:
+    """Each string's length, and all of them in a row."""
     lengths = series.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
-    data = np.frombuffer(series.str.join("").item().encode(), np.uint8)
+    return lengths, series.str.join("").item().encode()
+
+
+def column_of(series: pl.Series) -> Cells:
+    lengths, text = joined(series)
+    data = np.frombuffer(text, np.uint8)
     cells, ends = Cells.blank(data, len(series), 1), np.cumsum(lengths)
     kinds = np.where(series.is_null().to_numpy(), NULL, TEXT)
     cells.table[:, 0] = np.column_stack([kinds, ends - lengths, ends])

@@ -9,8 +9,8 @@ changed on our own objects, never for the whole process. Check these when moving
                     _do_bootstrap, _conns and _net; a connection's in_flight_requests
     producers.py    KafkaProducer._sender and _transaction_manager; Sender._can_split and _client;
                     TransactionManager._enqueue_request; a request's _result
-    responses.py    a transport's _sock, _sock_recv and _protocol; KafkaBytes; the parser's
-                    _validate_frame_size and _process_response
+    responses.py    a transport's _sock, _sock_recv and _protocol; the parser's _validate_frame_size
+                    and _process_response, and how that reads its buffer
     split.py        decode_varint, and snappy_decode in codecs.py
 """
 
@@ -43,7 +43,7 @@ COMMON = {
     "isolation_level": "read_committed",
     "auto_offset_reset": "none",
     "fetch_max_wait_ms": 100,
-    "max_partition_fetch_bytes": 4 << 20,
+    "max_partition_fetch_bytes": 8 << 20,
     "fetch_max_bytes": 16 << 20,
     "receive_message_max_bytes": 128 << 20,
     "session_timeout_ms": 10_000,

@@ -4,9 +4,8 @@ import ssl
 from functools import partial
 from typing import Any
 
+import numpy as np
 from kafka.errors import InvalidReceiveError, KafkaConnectionError
-from kafka.protocol.frame import KafkaBytes
-from kafka.protocol.schemas.fields.codecs import Int32
 
 SIZE_BYTES = 4
 
@@ -15,15 +14,24 @@ def read_in_place(transport: Any) -> None:
     transport._sock_recv = partial(_receive, transport, [_Frame(SIZE_BYTES)])
 
 
-class _Frame(KafkaBytes):
+class _Frame:
     """A response or its size, read from the socket into place, and decoded without a copy."""
 
-    filled = 0
+    def __init__(self, size: int) -> None:
+        self.content = np.empty(size, np.uint8).data  # a bytearray would be filled with zeros first
+        self.filled = self._at = 0
 
-    def read(self, nbytes: int | None = None) -> Any:
-        if nbytes is not None:
-            return KafkaBytes.read(self, nbytes)
-        return memoryview(self)[self.tell() :]  # type: ignore[no-untyped-call]
+    def read(self, size: int | None = None) -> bytes | memoryview:
+        if size is None:
+            return self.content[self._at :]
+        self._at += size
+        return bytes(self.content[self._at - size : self._at])
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, position: int) -> None:
+        self._at = position
 
 
 def _receive(transport: Any, arriving: list[_Frame]) -> tuple[list[_Frame], Exception | None]:
@@ -36,12 +44,12 @@ def _receive(transport: Any, arriving: list[_Frame]) -> tuple[list[_Frame], Exce
     parser.receive_bytes = partial(_decode, parser)
     failure: Exception = KafkaConnectionError("socket disconnected")
     try:
-        while count := transport._sock.recv_into(memoryview(arriving[-1])[arriving[-1].filled :]):
+        while count := transport._sock.recv_into(arriving[-1].content[arriving[-1].filled :]):
             arriving[-1].filled += count
-            if arriving[-1].filled < len(arriving[-1]):
+            if arriving[-1].filled < len(arriving[-1].content):
                 continue
             if len(arriving) == 1:
-                size = Int32.decode(arriving[0])
+                size = int.from_bytes(arriving[0].content, signed=True)
                 parser._validate_frame_size(size)
                 arriving.append(_Frame(size))
             else:

@@ -11,7 +11,7 @@ from stream_detect.events.batch import Batch
 
 if TYPE_CHECKING:
     from stream_detect.engine.features.culprits import Breakdown
-    from stream_detect.engine.features.ratios import Sample
+    from stream_detect.engine.features.ratios import Basis
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class Points:
     unfinished: bool = False  # windows cut short by the end of a file
     beside_outage: Bools | None = None  # windows in which the whole stream stopped or resumed
     trust: Floats | None = None  # [points, features]: the share of a departure that is believed
-    samples: dict[int, "Sample"] = field(default_factory=dict)  # of the features that are ratios
+    samples: dict[int, "Basis"] = field(default_factory=dict)  # of the features that are ratios
     breakdown: "Breakdown | None" = None  # of windows, by labels that are finer than the key
 
     def __len__(self) -> int:

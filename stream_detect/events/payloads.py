@@ -12,7 +12,7 @@ from stream_detect.events.json.json_format import JsonFormat, JsonStrings
 from stream_detect.events.objects import flattened, json_fields, python_value
 from stream_detect.events.records import Records
 from stream_detect.events.rejects import LARGEST_RECORD, TOMBSTONE, TOO_LARGE, UNKNOWN_SCHEMA
-from stream_detect.events.schemas.framing import Group, Schemas
+from stream_detect.events.schemas.framing import SchemaGroup, Schemas
 
 
 class Payloads:
@@ -68,13 +68,13 @@ class Payloads:
         is_json = not (writers.layouts or writers.reasons.any())
         return Spans(records.data, starts, ends), None if is_json else writers
 
-    def _groups(self, records: Records) -> Iterator[Group]:
+    def _groups(self, records: Records) -> Iterator[SchemaGroup]:
         starts, ends = self.spans(records)
         if self._schemas is None:
-            return iter([Group(np.arange(len(records)), starts, "")])
+            return iter([SchemaGroup(np.arange(len(records)), starts, "")])
         return self._schemas.groups(records, starts, ends, self._side)
 
-    def _cells(self, records: Records, group: Group, paths: tuple[str | None, ...]) -> Cells:
+    def _cells(self, records: Records, group: SchemaGroup, paths: tuple[str | None, ...]) -> Cells:
         ends = self.spans(records)[1][group.rows]
         if group.type in self._json_types:
             return self._json.cells(records.data, group.starts, ends)
@@ -95,7 +95,7 @@ class Payloads:
                 events[row] = event
         return events
 
-    def _sample(self, records: Records, group: Group) -> Iterator[dict[str, Any] | None]:
+    def _sample(self, records: Records, group: SchemaGroup) -> Iterator[dict[str, Any] | None]:
         if group.type in self._json_types:
             for start, end in zip(group.starts, self.spans(records)[1][group.rows], strict=True):
                 yield json_fields(records.data[start:end].tobytes())

@@ -14,16 +14,16 @@ from stream_detect.config.features import Feature
 from stream_detect.config.monitor import Monitor
 from stream_detect.config.quotients import EVERY_EVENT, Quotient, stand_in
 from stream_detect.engine.features import blame
-from stream_detect.engine.features.cells import (
+from stream_detect.engine.features.filters import inputs
+from stream_detect.engine.features.label_sums import (
     AMOUNT,
     NAME_BYTES,
     WHOLE,
-    Cells,
     Entries,
     Form,
+    LabelSums,
     joined,
 )
-from stream_detect.engine.features.filters import inputs
 from stream_detect.engine.keys.names import MISSING
 from stream_detect.engine.points import Events
 from stream_detect.events.batch import Texts
@@ -50,9 +50,11 @@ class Culprits:
         self._labels, self._keys = finer_labels(monitor), state.keys
         self._quotients = [stand_in(feature) for feature in monitor.measures]
         form = Form(len(self._labels), len(self._quotients), 0)
-        room = int(monitor.memory_bytes * SHARE_OF_MEMORY) // Cells(Table(), form).table.row_bytes
+        room = (
+            int(monitor.memory_bytes * SHARE_OF_MEMORY) // LabelSums(Table(), form).table.row_bytes
+        )
         self._form = form._replace(most=min(max(room, FEWEST_COMBINATIONS), MOST_COMBINATIONS))
-        self._open, self._past = Cells(Table(), self._form), Cells(Table(), self._form)
+        self._open, self._past = LabelSums(Table(), self._form), LabelSums(Table(), self._form)
         # Other labels are other tables, so that a change of them starts afresh.
         fields = list(self._labels.values())
         state.tables |= {f"cells {fields}": self._open.table, f"eras {fields}": self._past.table}
@@ -158,7 +160,7 @@ class Breakdown:
             self._past.take(np.flatnonzero(self._past.slots == slot)),
             earlier._replace(periods=earlier.periods // ERA),
         )
-        past = Cells(Table(), self._form)
+        past = LabelSums(Table(), self._form)
         past.add(eras.take(np.flatnonzero(eras.periods >= window // ERA - 1)))
         return own.take(np.flatnonzero(own.periods == window)), past.entries(past.live())
 

@@ -42,7 +42,7 @@ USUAL = record(
 COUNTS = record(amount="f8", base="f8", recent_amount="f8", recent_base="f8")
 
 
-class Sample(NamedTuple):
+class Basis(NamedTuple):
     """What one ratio rests on, in each of some windows."""
 
     quotient: Quotient
@@ -64,14 +64,14 @@ class Ratio:
         alpha = monitor.fixed_alpha
         self._deviations = min(BY_CHANCE, -NormalDist().inv_cdf(alpha)) if alpha else BY_CHANCE
 
-    def weigh(self, slots: Ints, terms: Mapping[Feature, Floats]) -> tuple[Floats, Sample]:
+    def weigh(self, slots: Ints, terms: Mapping[Feature, Floats]) -> tuple[Floats, Basis]:
         """The trust in each of these closed windows, and what it rests on. It learns from them."""
         assert self._quotient.base
         amounts = self._total(self._quotient.amount, terms)
         bases = self._total(self._quotient.base, terms)
         trust, counts = np.ones(len(slots)), np.full(len(slots), np.nan, COUNTS)
         _weigh(slots, amounts, bases, self._keys[self._name], trust, counts)
-        return trust, Sample(self._quotient, counts, self._deviations)
+        return trust, Basis(self._quotient, counts, self._deviations)
 
     def _total(self, factors: Sum, terms: Mapping[Feature, Floats]) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -13,9 +13,9 @@ from stream_detect.arrays import Bytes, Ints
 from stream_detect.config.input import Input
 from stream_detect.events.cells import KIND, Cells, Fanout, Spans
 from stream_detect.events.feeds import connect, otlp, series
-from stream_detect.events.feeds.binary import EVERYTHING, Growth, Level, Pieces
+from stream_detect.events.feeds.binary import EVERYTHING, Growth, Pieces, TypeReader
 from stream_detect.events.feeds.tree import Nodes, Tree, positions
-from stream_detect.events.feeds.unnest import Events, Unread, unnest
+from stream_detect.events.feeds.unnest import FeedEvents, Unread, unnest
 from stream_detect.events.objects import document, opened, python_value
 from stream_detect.events.rejects import (
     LARGEST_RECORD,
@@ -25,7 +25,7 @@ from stream_detect.events.rejects import (
     TOO_LARGE,
     TOO_MANY,
 )
-from stream_detect.events.schemas.layouts import Layout
+from stream_detect.events.schemas.layouts import TypeLayout
 from stream_detect.events.schemas.wanted import wanted_of
 
 BYTES_AT_ONCE = 1 << 20  # a tree takes up to 40 times as much
@@ -42,7 +42,7 @@ OTLP_FIELDS = {
 class Writers(NamedTuple):
     """The schemas of records. Whatever has none is JSON, unless it has a reason to be rejected."""
 
-    layouts: list[Layout]
+    layouts: list[TypeLayout]
     which: Ints  # by record; -1 for none
     reasons: Ints
 
@@ -59,18 +59,18 @@ def _roots(tree: Tree, records: Unread) -> Nodes:
     return roots
 
 
-def _json(tree: Tree, records: Unread, settings: Input) -> Events:
+def _json(tree: Tree, records: Unread, settings: Input) -> FeedEvents:
     events = unnest(tree, _roots(tree, records), settings.unnest or "", optional=True)
     return series.samples(tree, events, settings.series) if settings.series else events
 
 
-def _text(tree: Tree, records: Unread, settings: Input) -> Events:
+def _text(tree: Tree, records: Unread, settings: Input) -> FeedEvents:
     from stream_detect.events.feeds.lines import lines  # polars is slow to import
 
     return lines(tree, records, settings)
 
 
-FEEDS: dict[str, Callable[[Tree, Unread, Input], Events]] = {
+FEEDS: dict[str, Callable[[Tree, Unread, Input], FeedEvents]] = {
     "json": _json,
     "connect": connect.rows_of_tables,
     "otlp_metrics": otlp.metrics,
@@ -92,7 +92,7 @@ class Feed:
             f"{settings.unnest}.*",
             *(settings.series.paths if settings.series else ()),
         ]
-        self._level = lru_cache(MOST_SCHEMAS)(partial(Level, wanted=wanted_of(wanted)))
+        self._level = lru_cache(MOST_SCHEMAS)(partial(TypeReader, wanted=wanted_of(wanted)))
 
     def cells(self, data: Bytes, starts: Ints, ends: Ints, writers: Writers | None = None) -> Cells:
         tree, unread = _unread(Spans(data, starts, ends))
@@ -141,7 +141,7 @@ def _unread(records: Spans) -> tuple[Tree, Unread]:
 
 
 def _follow_schemas(
-    tree: Tree, records: Unread, writers: Writers, level_of: Callable[[Layout], Level]
+    tree: Tree, records: Unread, writers: Writers, level_of: Callable[[TypeLayout], TypeReader]
 ) -> None:
     starts, ends, reasons, roots = records
     np.copyto(reasons, writers.reasons, where=reasons == 0)
@@ -159,7 +159,7 @@ def as_json(records: Spans, writers: Writers | None, share: float) -> Spans:
         return records
     rows = _first_rows(records, share * TRANSLATED_BYTES)
     tree, unread = _unread(records.take(rows))
-    _follow_schemas(tree, unread, writers.take(rows), partial(Level, wanted=EVERYTHING))
+    _follow_schemas(tree, unread, writers.take(rows), partial(TypeReader, wanted=EVERYTHING))
     values = zip(records.take(rows).values(), unread.roots.tolist(), unread.reasons, strict=True)
     return Spans.of(
         [

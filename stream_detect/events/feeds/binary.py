@@ -10,7 +10,7 @@ from stream_detect.arrays import Ints
 from stream_detect.events.cells import END, START
 from stream_detect.events.feeds.tree import Nodes, Tree, either, scattered
 from stream_detect.events.rejects import MOST_VALUES, TOO_MANY
-from stream_detect.events.schemas.layouts import Layout, Part
+from stream_detect.events.schemas.layouts import Part, TypeLayout
 from stream_detect.events.schemas.wanted import Wanted, beneath
 
 EVERYTHING = {"": 0}
@@ -40,10 +40,10 @@ class Growth:
         self.reasons[(self._values > MOST_VALUES) & (self.reasons == 0)] = TOO_MANY
 
 
-class Level:
+class TypeReader:
     """Reads the wanted members of one type. A path that ends here wants all of them."""
 
-    def __init__(self, layout: Layout, wanted: Wanted, depth: int = 0) -> None:
+    def __init__(self, layout: TypeLayout, wanted: Wanted, depth: int = 0) -> None:
         self._layout, self._wanted, self._depth = layout, wanted, depth
         self._scalars = [name for name in layout.scalars() if self._beneath(name)]
         self._format = layout.format(self._scalars)
@@ -66,10 +66,10 @@ class Level:
         return 1 + len(self._scalars) + len(self._parts)
 
     @cached_property
-    def _parts(self) -> list[tuple[Part, "Level | None"]]:
-        def level(part: Part) -> Level | None:
+    def _parts(self) -> list[tuple[Part, "TypeReader | None"]]:
+        def level(part: Part) -> TypeReader | None:
             wanted = EVERYTHING if part.form == "map" else self._beneath(part.name)
-            return Level(part.inner, wanted, self._depth + 1) if part.inner else None
+            return TypeReader(part.inner, wanted, self._depth + 1) if part.inner else None
 
         parts = self._layout.parts() if self._depth < DEEPEST_LEVEL else []
         return [(part, level(part)) for part in parts if self._beneath(part.name)]
@@ -78,7 +78,7 @@ class Level:
         return self._wanted if "" in self._wanted or not name else beneath(self._wanted, name)
 
 
-def _grow_part(growth: Growth, pieces: Pieces, part: Part, inner: Level | None) -> Nodes:
+def _grow_part(growth: Growth, pieces: Pieces, part: Part, inner: TypeReader | None) -> Nodes:
     tree, count = growth.tree, len(pieces.rows)
     cells, reasons = part.items(tree.data, pieces.starts, pieces.ends)
     assert cells.fanout

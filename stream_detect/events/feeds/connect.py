@@ -14,7 +14,7 @@ from stream_detect.compiled import kernel
 from stream_detect.config.input import Input
 from stream_detect.events.cells import COMPOUND, END, KIND, START, TEXT, Spans
 from stream_detect.events.feeds.tree import Nodes, Tree, hashed
-from stream_detect.events.feeds.unnest import Events, Unread
+from stream_detect.events.feeds.unnest import FeedEvents, Unread
 from stream_detect.events.schemas.decimals import WIDEST_SCALE
 from stream_detect.events.values.texts import distinct
 
@@ -25,7 +25,7 @@ SEXTETS[list(ALPHABET)] = range(64)
 PADDING = ord("=")
 
 
-def rows_of_tables(tree: Tree, records: Unread, settings: Input) -> Events:
+def rows_of_tables(tree: Tree, records: Unread, settings: Input) -> FeedEvents:
     roots = tree.add_json(records.starts, records.ends, records.reasons)
     roots = roots[rows := np.flatnonzero(records.reasons == 0)]
     schemas, inner = tree.get(roots, "schema"), tree.get(roots, "payload")
@@ -57,7 +57,7 @@ def rows_of_tables(tree: Tree, records: Unread, settings: Input) -> Events:
                 nodes[decimals] = tree.add_numbers(unscaled / 10.0 ** scales[decimals])
         return nodes
 
-    return Events(rows, field)
+    return FeedEvents(rows, field)
 
 
 class Field(Struct):

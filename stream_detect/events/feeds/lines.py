@@ -7,7 +7,7 @@ from stream_detect.config.input import Input
 from stream_detect.errors import UserError
 from stream_detect.events.cells import END, KIND, START, TEXT, Spans
 from stream_detect.events.feeds.tree import Nodes, Tree
-from stream_detect.events.feeds.unnest import Events, Unread
+from stream_detect.events.feeds.unnest import FeedEvents, Unread
 from stream_detect.events.values.strings import column_of, strings
 
 ISO_TIME = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[-+]\d\d:?\d\d)?"
@@ -43,11 +43,11 @@ def fields(settings: Input) -> list[str]:
     return list(dict.fromkeys([*(name for name in names[1:] if not name.isdecimal()), "message"]))
 
 
-def lines(tree: Tree, records: Unread, settings: Input) -> Events:
+def lines(tree: Tree, records: Unread, settings: Input) -> FeedEvents:
     rows = np.flatnonzero(records.reasons == 0)
     starts, ends = records.starts[rows], records.ends[rows]
     if not settings.pattern:
-        return Events(rows, lambda path: tree.add(TEXT, starts, ends) * (path == "message"))
+        return FeedEvents(rows, lambda path: tree.add(TEXT, starts, ends) * (path == "message"))
     found = groups(strings(Spans(tree.data, starts, ends)), settings.pattern)
 
     def field(path: str) -> Nodes:
@@ -61,4 +61,4 @@ def lines(tree: Tree, records: Unread, settings: Input) -> Events:
         header = found[HEADER].str.len_bytes().fill_null(0).to_numpy()
         return tree.add(TEXT, starts + header, ends)
 
-    return Events(rows, field)
+    return FeedEvents(rows, field)

@@ -9,9 +9,9 @@ from stream_detect.config.input import Input
 from stream_detect.events.batch import NO_TIME
 from stream_detect.events.cells import BOOLEAN, END, INSTANT, KIND, NULL, START, TEXT, Spans
 from stream_detect.events.feeds import otlp_messages, series
-from stream_detect.events.feeds.labels import HEXADECIMAL, Pairs, join_columns, spell_labels
+from stream_detect.events.feeds.series_names import HEXADECIMAL, Pairs, join_columns, spell_labels
 from stream_detect.events.feeds.tree import Nodes, Tree, either, hashed, positions, scattered
-from stream_detect.events.feeds.unnest import Events, Unread, unnest
+from stream_detect.events.feeds.unnest import FeedEvents, Unread, unnest
 from stream_detect.events.rejects import MALFORMED
 from stream_detect.events.values import buckets, scalars
 from stream_detect.events.values.texts import is_among
@@ -68,7 +68,7 @@ class Signal:
         self.items, self.owners = inner.field(f"scope{signal}.{items}"), inner.rows
         self._records = resources.rows
 
-    def events(self, own: Attributes, owners: Ints) -> Events:
+    def events(self, own: Attributes, owners: Ints) -> FeedEvents:
         """With the fields that all signals have."""
 
         def field(path: str) -> Nodes:
@@ -77,7 +77,7 @@ class Signal:
                 return self.resources.get(key)[owners]
             return own.get(key) if holder == "attributes" else np.zeros_like(owners)
 
-        return Events(self._records[owners], field)
+        return FeedEvents(self._records[owners], field)
 
 
 def _requests(tree: Tree, records: Unread, signal: str) -> Nodes:
@@ -98,7 +98,7 @@ def _requests(tree: Tree, records: Unread, signal: str) -> Nodes:
     return roots
 
 
-def spans(tree: Tree, records: Unread, _: Input) -> Events:
+def spans(tree: Tree, records: Unread, _: Input) -> FeedEvents:
     signal = Signal(tree, records, "Spans", "spans")
     items = signal.items
     ends = _times(tree, items, "endTimeUnixNano")
@@ -116,7 +116,7 @@ def spans(tree: Tree, records: Unread, _: Input) -> Events:
     )
 
 
-def logs(tree: Tree, records: Unread, _: Input) -> Events:
+def logs(tree: Tree, records: Unread, _: Input) -> FeedEvents:
     signal = Signal(tree, records, "Logs", "logRecords")
     items = signal.items
     own, observed = (_times(tree, items, each) for each in ("timeUnixNano", "observedTimeUnixNano"))
@@ -137,7 +137,7 @@ def _messages(tree: Tree, bodies: Nodes) -> Nodes:
     return reduce(either, map(members.get, ("message", "msg", "log")), messages)
 
 
-def metrics(tree: Tree, records: Unread, _: Input) -> Events:
+def metrics(tree: Tree, records: Unread, _: Input) -> FeedEvents:
     signal = Signal(tree, records, "Metrics", "metrics")
     bodies, kinds = np.zeros((2, len(signal.items)), np.int64)
     for number, kind in enumerate(KINDS):

@@ -10,9 +10,9 @@ import numpy as np
 from stream_detect.arrays import Ints
 from stream_detect.config.input import Series
 from stream_detect.events.batch import Texts
-from stream_detect.events.feeds.labels import Pairs, join_columns, spell_labels
+from stream_detect.events.feeds.series_names import Pairs, join_columns, spell_labels
 from stream_detect.events.feeds.tree import Nodes, Tree, hashed, scattered
-from stream_detect.events.feeds.unnest import Events
+from stream_detect.events.feeds.unnest import FeedEvents
 from stream_detect.events.values import buckets
 from stream_detect.events.values.texts import constant_texts, distinct, is_among
 
@@ -26,7 +26,7 @@ def type_names(tree: Tree, types: Ints) -> Nodes:
     return tree.add_texts(constant_texts(("gauge", "counter", "histogram", "ignored")))[types]
 
 
-def samples(tree: Tree, events: Events, series: Series) -> Events:
+def samples(tree: Tree, events: FeedEvents, series: Series) -> FeedEvents:
     holders = events.field(series.value)
     owners, values = tree.members(holders)
     members = values * (values != holders[owners])
@@ -68,7 +68,9 @@ def _edges(tree: Tree, bounds: Nodes, totals: Nodes) -> Nodes:
     return np.where(np.isnan(uppers) | np.isnan(counts), 0, packed)
 
 
-def _labels(tree: Tree, events: Events, series: Series, of_buckets: Ints) -> tuple[Nodes, Nodes]:
+def _labels(
+    tree: Tree, events: FeedEvents, series: Series, of_buckets: Ints
+) -> tuple[Nodes, Nodes]:
     """Each event's labels, and the bounds of those of buckets, which are no labels."""
     count = len(events.rows)
     found = [tree.members(events.field(path)) for path in series.label_paths]

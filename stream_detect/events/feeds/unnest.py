@@ -16,23 +16,23 @@ class Unread(NamedTuple):
     roots: Nodes  # of those that a schema has been followed through; the others have none
 
 
-class Events(NamedTuple):
+class FeedEvents(NamedTuple):
     """What a feed makes of records."""
 
     rows: Ints  # each event's record, in order
     field: Callable[[str], Nodes]  # by path
 
-    def take(self, chosen: Ints) -> "Events":
-        return Events(self.rows[chosen], lambda path: self.field(path)[chosen])
+    def take(self, chosen: Ints) -> "FeedEvents":
+        return FeedEvents(self.rows[chosen], lambda path: self.field(path)[chosen])
 
-    def having(self, **fields: Callable[[], Nodes]) -> "Events":
+    def having(self, **fields: Callable[[], Nodes]) -> "FeedEvents":
         """With further fields, each computed only if it is wanted."""
-        return Events(
+        return FeedEvents(
             self.rows, lambda path: fields[path]() if path in fields else self.field(path)
         )
 
 
-def unnest(tree: Tree, records: Nodes, path: str, optional: bool = False) -> Events:
+def unnest(tree: Tree, records: Nodes, path: str, optional: bool = False) -> FeedEvents:
     """A field's path starts at the record, and leads through the event's own item of each array.
 
     If `optional`, a record that lacks the array is taken for its only item.
@@ -51,4 +51,4 @@ def unnest(tree: Tree, records: Nodes, path: str, optional: bool = False) -> Eve
         rest = path[len(prefix) :]
         return tree.get(levels[prefix], rest) if rest else levels[prefix]
 
-    return Events(rows, field)
+    return FeedEvents(rows, field)

@@ -26,7 +26,7 @@ LAYOUT_LINES = 30
 MOST_CELLS = 1 << 18  # at once
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
     delimiter: str
     names: list[str]
     lines: int  # up to and including the header
@@ -135,7 +135,7 @@ def _parsed(lines: list[str], delimiter: str) -> Iterator[tuple[list[str], int]]
             return
 
 
-def _layout(lines: list[str], delimiter: str) -> Layout | None:
+def _layout(lines: list[str], delimiter: str) -> Header | None:
     """The header is the first row that is about as wide as most. Titles may stand above it."""
     rows = [(cells, end) for cells, end in _parsed(lines, delimiter) if any(cells)]
     rows = [row for row in rows if not re.match(r"sep=|# ", row[0][0])] or rows
@@ -147,7 +147,7 @@ def _layout(lines: list[str], delimiter: str) -> Layout | None:
         return None
     filled = max(sum(map(bool, cells)) for cells, _ in rows if len(cells) == width)
     headers = [
-        Layout(delimiter, cells, end, (count, -end))
+        Header(delimiter, cells, end, (count, -end))
         for cells, end in rows
         if sum(map(bool, cells)) > max(1, filled / 2) or (len(cells) == width and cells[-1])
     ]
@@ -158,6 +158,6 @@ def _layout(lines: list[str], delimiter: str) -> Layout | None:
     return headers[0] if headers else None
 
 
-def _single_column(lines: list[str]) -> Layout:
+def _single_column(lines: list[str]) -> Header:
     cells, end = next((row for row in _parsed(lines, ";") if row[0]), ([""], 1))
-    return Layout(";", cells[:1], end, (0, 0))
+    return Header(";", cells[:1], end, (0, 0))

@@ -30,7 +30,7 @@ MOST_REMEMBERED = 1024
 ASK_AGAIN_SECONDS = 60  # about a schema that the registry did not have
 
 
-class Group(NamedTuple):
+class SchemaGroup(NamedTuple):
     """Records with the same frame."""
 
     rows: Ints
@@ -47,21 +47,25 @@ class Schemas:
         self._known: dict[str, tuple[Schema | None, float]] = {}
         self.reader = lru_cache(MOST_REMEMBERED)(self._reader)
 
-    def groups(self, records: Records, starts: Ints, ends: Ints, side: str) -> Iterator[Group]:
+    def groups(
+        self, records: Records, starts: Ints, ends: Ints, side: str
+    ) -> Iterator[SchemaGroup]:
         """`side` is `value` or `key`. Null payloads are in the group without a frame."""
         data = read_only(records.data)
         frames, frame_ends = header_spans(records, f"__{side}_schema_id")
         waiting = np.empty(len(starts), bool)
         _locate_frames(data, starts, ends, frames, frame_ends, waiting)
         if len(plain := np.flatnonzero(~waiting)):
-            yield Group(plain, starts[plain], "")
+            yield SchemaGroup(plain, starts[plain], "")
         rows = np.empty(len(starts), np.int64)
         while waiting.any():
             row = int(waiting.argmax())
             frame = data[frames[row] : min(frame_ends[row], frames[row] + LONGEST_FRAME)].tobytes()
             length, kind, schema = self._read(frame, side)
             same = rows[: _take_alike(data, frames, frame_ends, row, length, waiting, rows)].copy()
-            yield Group(same, starts[same] + length * (frames[same] == starts[same]), kind, schema)
+            yield SchemaGroup(
+                same, starts[same] + length * (frames[same] == starts[same]), kind, schema
+            )
 
     def _read(self, frame: bytes, side: str) -> tuple[int, str | None, tuple[str, tuple[int, ...]]]:
         """How much of it is the frame, the type of schema, and which."""

@@ -27,10 +27,10 @@ class Part(NamedTuple):
     name: str
     form: Literal["record", "array", "map"]
     items: Callable[[Bytes, Ints, Ints], Items]
-    inner: "Layout | None"  # of the items' spans; None if their cells are values already
+    inner: "TypeLayout | None"  # of the items' spans; None if their cells are values already
 
 
-class Layout(Hashable, Protocol):
+class TypeLayout(Hashable, Protocol):
     """One type of a schema. Unless it is a record, its only member has an empty name."""
 
     def scalars(self) -> list[str]: ...

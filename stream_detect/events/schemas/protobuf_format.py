@@ -47,7 +47,7 @@ SCALARS = {  # the wire type, how to read it, and the kind of cell
 }
 
 
-class Rule(NamedTuple):
+class FieldRule(NamedTuple):
     """A row of the kernel's table."""
 
     tag: int
@@ -67,14 +67,14 @@ def _tag(number: int, wire: int) -> int:
     return number << 3 | wire
 
 
-def _time_rules(kind: int, scale: int) -> list[Rule]:
-    seconds = Rule(_tag(1, scan.VARINT), scan.SECONDS, default_kind=kind, default_end=scale)
-    return [seconds, Rule(_tag(2, scan.VARINT), scan.NANOSECONDS)]
+def _time_rules(kind: int, scale: int) -> list[FieldRule]:
+    seconds = FieldRule(_tag(1, scan.VARINT), scan.SECONDS, default_kind=kind, default_end=scale)
+    return [seconds, FieldRule(_tag(2, scan.VARINT), scan.NANOSECONDS)]
 
 
-def _wrapper_rules(name: str) -> list[Rule]:
+def _wrapper_rules(name: str) -> list[FieldRule]:
     wire, reading, kind = SCALARS[getattr(Field, f"TYPE_{name.upper()}")]
-    return [Rule(_tag(1, wire), reading, kind=kind, default_kind=kind)]
+    return [FieldRule(_tag(1, wire), reading, kind=kind, default_kind=kind)]
 
 
 # Messages that stand for one value. A registry has these built in, and does not hand them out.
@@ -82,8 +82,8 @@ SINGLE_VALUES = {
     ".google.protobuf.Timestamp": _time_rules(INSTANT, 0),
     ".google.protobuf.Duration": _time_rules(DECIMAL, 6),
     ".confluent.type.Decimal": [
-        Rule(_tag(1, scan.DELIMITED), scan.UNSCALED, default_kind=ESCAPED),
-        Rule(_tag(3, scan.VARINT), scan.SCALE),
+        FieldRule(_tag(1, scan.DELIMITED), scan.UNSCALED, default_kind=ESCAPED),
+        FieldRule(_tag(3, scan.VARINT), scan.SCALE),
     ],
 } | {
     f".google.protobuf.{name}Value": _wrapper_rules(name)
@@ -151,12 +151,12 @@ class ProtobufFormat:
     ) -> None:
         """`listed` is the field of which `items` tells, as if it were not repeated."""
         self._types, self._columns = types, len(paths)
-        self._rules: list[Rule] = []
+        self._rules: list[FieldRule] = []
         self._names = bytearray()
         if listed:
-            whole = self._enter(Rule(0), self._field_rules(listed, {"": 0}, omits_zero=False))
+            whole = self._enter(FieldRule(0), self._field_rules(listed, {"": 0}, omits_zero=False))
         else:
-            whole = self._enter(Rule(0), self._message_rules(root, wanted_of(paths)))
+            whole = self._enter(FieldRule(0), self._message_rules(root, wanted_of(paths)))
         self._table = np.array([*self._rules, whole], scan.RULE)
         self._name_bytes = np.frombuffer(bytes(self._names), np.uint8)
         self._stack = np.zeros(DEEPEST_NESTING, scan.OUTER)
@@ -179,16 +179,16 @@ class ProtobufFormat:
         has_wide = self._readings & {scan.UNSCALED, scan.UNSIGNED_64}
         return decimals.resolved(cells) if has_wide else cells
 
-    def _enter(self, rule: Rule, inner: list[Rule]) -> Rule:
+    def _enter(self, rule: FieldRule, inner: list[FieldRule]) -> FieldRule:
         self._rules += inner
         return rule._replace(first=len(self._rules) - len(inner), last=len(self._rules))
 
-    def _named(self, rule: Rule, name: str) -> Rule:
+    def _named(self, rule: FieldRule, name: str) -> FieldRule:
         start = len(self._names)
         self._names += name.encode()
         return rule._replace(name=start, name_end=len(self._names))
 
-    def _message_rules(self, name: str, wanted: Wanted) -> list[Rule]:
+    def _message_rules(self, name: str, wanted: Wanted) -> list[FieldRule]:
         if name in SINGLE_VALUES and "" in wanted:
             return [rule._replace(column=wanted[""]) for rule in SINGLE_VALUES[name]]
         rules = []
@@ -197,12 +197,14 @@ class ProtobufFormat:
                 rules += self._field_rules(field, inside, self._types.omits_zero(name, field))
         return rules
 
-    def _field_rules(self, field: Field, wanted: Wanted, omits_zero: bool) -> list[Rule]:
+    def _field_rules(self, field: Field, wanted: Wanted, omits_zero: bool) -> list[FieldRule]:
         column, delimited = wanted.get("", -1), _tag(field.number, scan.DELIMITED)
         if field.label == Field.LABEL_REPEATED:
-            return self._map_rules(Rule(delimited, scan.ENTRY), field.type_name, wanted)
+            return self._map_rules(FieldRule(delimited, scan.ENTRY), field.type_name, wanted)
         if field.type == Field.TYPE_MESSAGE:
-            rule = Rule(delimited, scan.MESSAGE, column if field.type_name in SINGLE_VALUES else -1)
+            rule = FieldRule(
+                delimited, scan.MESSAGE, column if field.type_name in SINGLE_VALUES else -1
+            )
             return [self._enter(rule, self._message_rules(field.type_name, wanted))]
         if column < 0 or field.type == Field.TYPE_GROUP:
             return []
@@ -210,20 +212,20 @@ class ProtobufFormat:
             return [self._enum_rule(field, column, omits_zero)]
         wire, reading, kind = SCALARS[field.type]
         default = kind if omits_zero else NULL
-        return [Rule(_tag(field.number, wire), reading, column, kind, default_kind=default)]
+        return [FieldRule(_tag(field.number, wire), reading, column, kind, default_kind=default)]
 
-    def _enum_rule(self, field: Field, column: int, omits_zero: bool) -> Rule:
+    def _enum_rule(self, field: Field, column: int, omits_zero: bool) -> FieldRule:
         values = (
             self._types.enums[field.type_name].value if field.type_name in self._types.enums else []
         )
-        symbols = [self._named(Rule(value.number), value.name) for value in values]
-        rule = self._enter(Rule(_tag(field.number, scan.VARINT), scan.SYMBOL, column), symbols)
+        symbols = [self._named(FieldRule(value.number), value.name) for value in values]
+        rule = self._enter(FieldRule(_tag(field.number, scan.VARINT), scan.SYMBOL, column), symbols)
         if not (omits_zero and symbols):
             return rule._replace(default_kind=INTEGER if omits_zero else NULL)
         zero = symbols[0]
         return rule._replace(default_kind=TEXT, default_start=zero.name, default_end=zero.name_end)
 
-    def _map_rules(self, rule: Rule, entry_name: str, wanted: Wanted) -> list[Rule]:
+    def _map_rules(self, rule: FieldRule, entry_name: str, wanted: Wanted) -> list[FieldRule]:
         entry = self._types.messages.get(entry_name)
         if entry is None or not entry.options.map_entry:
             return []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_detect.errors import UserError
 from stream_detect.events.registry import Schema
 from stream_detect.events.schemas.avro_format import AvroLayout, AvroSchema
-from stream_detect.events.schemas.layouts import Format, Layout
+from stream_detect.events.schemas.layouts import Format, TypeLayout
 
 MOST_PATHS = 1000
 
@@ -15,7 +15,7 @@ MOST_PATHS = 1000
 class Reader(NamedTuple):
     format: Format
     paths: list[str]  # all that the schema offers
-    layout: Layout
+    layout: TypeLayout
 
 
 def reader_of(schema: Schema, indexes: Sequence[int], paths: Sequence[str | None]) -> Reader:

@@ -54,7 +54,7 @@ class Form(NamedTuple):
         return hashes % np.uint64(max(self.most // (self.labels * self.features), 16))
 
 
-class Cells:
+class LabelSums:
     def __init__(self, table: Table, form: Form) -> None:
         self.table, self._form = table, form
         self._index = Index(table)

@@ -52,7 +52,7 @@ class Alerter:
         self._timers: list[Incidents | LimitWatch] = [self.incidents, *self._limits]
         self._fleet = None
         if labels and timed and monitor.measures:
-            outlets = Outlets(alerts, conditions, self._oversight)
+            outlets = Outlets(alerts, conditions, self._oversight, self.incidents)
             self._fleet = Fleet(state, monitor, labels, self.model.heirs, outlets)
         self._state, self._monitor, self._alerts = state, monitor, alerts
 

@@ -37,7 +37,8 @@ class Fleet:
         self.peers = self._newcomers = None
         if monitor.peers:
             self.peers = Peers(state, monitor, self.groups, outlets)
-            self._newcomers = Newcomers(state, self.groups, len(monitor.measures), heirs)
+            features = len(monitor.measures)
+            self._newcomers = Newcomers(state, self.groups, features, heirs, outlets.incidents)
 
     def place(self, points: Points) -> Placing:
         # An event counts for its own labels; a window closes before the event that closes it.

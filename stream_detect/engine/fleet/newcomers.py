@@ -7,6 +7,7 @@ moves to its own level, as far as that range allows.
 import numpy as np
 
 from stream_detect.arrays import Bools, Ints, record
+from stream_detect.engine.alerting.incidents import Incidents
 from stream_detect.engine.fleet.groups import Groups
 from stream_detect.engine.fleet.peers import MEMORY, Review
 from stream_detect.engine.fleet.restarts import BRIEFLY, NOISE
@@ -21,12 +22,15 @@ RANGE = record(share="f8", amount="f8")  # how far from the group's normal a key
 
 
 class Newcomers:
-    def __init__(self, state: State, groups: Groups, features: int, heirs: Inheritance) -> None:
+    def __init__(
+        self, state: State, groups: Groups, features: int, heirs: Inheritance, incidents: Incidents
+    ) -> None:
         state.keys.declare("met", (), np.bool_)
         state.keys.declare("settling", (), np.int64)  # since when, counted from EARLY
         groups.table.declare("model", (), MODEL)
         groups.table.declare("range", (features,), RANGE)
         self._keys, self._groups, self._heirs = state.keys, groups.table, heirs
+        self._incidents = incidents
 
     def arrivals(self, points: Points, groups: Ints) -> dict[int, int]:
         """The rows at which keys begin that have a peer to copy, and that peer's slot."""
@@ -38,8 +42,7 @@ class Newcomers:
         is_there = self._keys["hash"][models["slot"]] == np.maximum(models["hash"], 1)
         rows, peers = rows[is_there], models["slot"][is_there]
         self._keys["settling"][points.slots[rows]] = points.clock[rows] - EARLY
-        # Without a usual gap, its first incident could time out before its second event.
-        self._keys["incident"]["gap"][points.slots[rows]] = models["gap"][is_there]
+        self._incidents.expect_gaps(points.slots[rows], models["gap"][is_there])
         return dict(zip(rows.tolist(), peers.tolist(), strict=True))
 
     def settling(self, points: Points) -> Bools:

@@ -14,6 +14,7 @@ from stream_detect.config.monitor import Monitor
 from stream_detect.config.units import HOUR, MINUTE, WEEK
 from stream_detect.engine.alerting.alerts import Alerts
 from stream_detect.engine.alerting.conditions import Conditions, When
+from stream_detect.engine.alerting.incidents import Incidents
 from stream_detect.engine.control.oversight import Oversight
 from stream_detect.engine.fleet.comparison import Means, PeerRanges, allowing_for, compare
 from stream_detect.engine.fleet.groups import EVERYONE, Groups
@@ -66,6 +67,7 @@ class Outlets(NamedTuple):
     alerts: Alerts
     conditions: Conditions
     oversight: Oversight
+    incidents: Incidents
 
 
 class Peers:
@@ -80,7 +82,7 @@ class Peers:
             groups.table,
             state.shared["reviews"][0],
         )
-        self._monitor, (self._alerts, self._conditions, self._oversight) = monitor, outlets
+        self._monitor, (self._alerts, self._conditions, self._oversight, _) = monitor, outlets
 
     @property
     def due(self) -> int:

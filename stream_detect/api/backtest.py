@@ -14,7 +14,7 @@ from stream_detect.config import Config
 from stream_detect.engine import Engine, Output
 from stream_detect.engine.output import Alert
 from stream_detect.events.batch import Batch
-from stream_detect.events.files.feed_file import as_feed
+from stream_detect.events.files import as_feed
 from stream_detect.events.source import Source
 from stream_detect.pages import Pager, has_pager
 

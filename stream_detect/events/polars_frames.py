@@ -74,7 +74,8 @@ def _columns(name: str, values: Any) -> Iterator[pl.Series]:
         for member, inner in _members(rows).items():
             yield from _columns(f"{name}.{member}", inner)
     else:
-        yield _from_objects(name, list(values), types - {type(None)})
+        listed = values if isinstance(values, list) else list(values)
+        yield _from_objects(name, listed, types - {type(None)})
 
 
 def _from_pandas(values: Any) -> Any:

@@ -18,8 +18,7 @@ from stream_detect.events.batch import NO_TIME, Batch, concat
 from stream_detect.events.cells import Spans
 from stream_detect.events.columns import Columns, Decoded
 from stream_detect.events.decoder import Decoder
-from stream_detect.events.files import open_file
-from stream_detect.events.files.feed_file import as_feed
+from stream_detect.events.files import as_feed, open_file
 from stream_detect.events.registry import RegistryClient
 from stream_detect.events.rejects import EXPLANATIONS
 from stream_detect.events.values.lookalikes import refuse_lookalikes

@@ -10,10 +10,11 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import cast
 
+from stream_detect.config.input import Input
 from stream_detect.errors import UserError
 from stream_detect.events.files.csv_file import CsvFile
-from stream_detect.events.files.feed_file import MessagesFile
 from stream_detect.events.files.json_file import JsonArrayFile, JsonLinesFile
+from stream_detect.events.files.messages_file import MessagesFile
 from stream_detect.events.files.text_file import TextFile
 from stream_detect.events.source import Source
 
@@ -43,6 +44,14 @@ def open_file(
         source = _source(text, decimal, stack)
         source.written = text.path.stat().st_mtime if text.path else None
         yield source
+
+
+def as_feed(source: Source, settings: Input | None) -> Source:
+    if not settings:
+        return source
+    from stream_detect.events.files.feed_file import FeedFile  # a plain scan needs no feed
+
+    return FeedFile(source, settings)
 
 
 def _source(text: TextFile, decimal: str | None, stack: ExitStack) -> Source:

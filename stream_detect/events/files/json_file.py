@@ -43,16 +43,14 @@ class JsonLinesFile(JsonFile):
         """A field may first appear late. A pipe cannot be searched ahead, but a file can."""
         if not self._text.path:
             return []
-        lacking = super().lacking(paths)
-        if not lacking or not self.sample():
-            return []
-        unseen = np.ones(len(lacking), bool)
+        unseen = np.ones(len(paths), bool)
         with self._text.path.open("rb") as file:
-            for cells in type(self)(TextFile(file, self.name, None)).cells(lacking):
+            for cells in type(self)(TextFile(file, self.name, None)).cells(paths):
                 unseen &= ~cells.table[:, :, KIND].any(axis=0)
                 if not unseen.any():
-                    break
-        return [path for path, missing in zip(lacking, unseen, strict=True) if missing]
+                    return []
+        lacking = [path for path, missing in zip(paths, unseen, strict=True) if missing]
+        return lacking if self.sample() else []
 
     def records(self) -> Iterator[Spans]:
         return self._text.lines()

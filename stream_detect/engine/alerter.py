@@ -17,6 +17,7 @@ from stream_detect.engine.alerting.explanations import accounts
 from stream_detect.engine.alerting.incidents import Flags, Incidents
 from stream_detect.engine.alerting.limits import LimitWatch
 from stream_detect.engine.alerting.rules import Rules
+from stream_detect.engine.control.feedback import are_faults
 from stream_detect.engine.control.oversight import Oversight
 from stream_detect.engine.fleet.fleet import Fleet, Placing
 from stream_detect.engine.fleet.peers import NAME as PEERS
@@ -68,9 +69,11 @@ class Alerter:
     def judge(self, stretch: Stretch, points: Points, counts: Counter[str]) -> Scored:
         muted, lessons = self._oversight.mutes.covering(points), self._oversight.lessons
         placing = self._fleet.place(points) if self._fleet else None
-        ordinary = ~muted & ~lessons.confirmed(points)
+        ordinary = ~muted & ~lessons.has_confirmed_value(points)
+        faults = lessons.fault_bounds(points)
         learn = ordinary & ~placing.unsteady if placing else ordinary
-        verdicts = self.model.score(points, learn, placing.arrivals if placing else {})
+        verdicts = self.model.score(points, learn, faults, placing.arrivals if placing else {})
+        ordinary &= ~are_faults(faults, points, verdicts)
         excused: dict[str, Bools] = {}
         if self._fleet and placing:
             excused = self._fleet.excuses(points, placing, verdicts, muted)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_detect.arrays import Bools, Hashes
+from stream_detect.arrays import Bools, Floats, Hashes
 from stream_detect.config.monitor import Monitor
 from stream_detect.config.units import DAY
 from stream_detect.engine.keys.names import BYTES_PER_NAME
@@ -39,9 +39,11 @@ class Model:
         self._zone[0] = self._wanted_zone = monitor.timezone if monitor.is_seasonal else None
         self._state, self._monitor, self._timed = state, monitor, timed
 
-    def score(self, points: Points, learn: Bools, arrivals: dict[int, int]) -> Verdicts:
+    def score(
+        self, points: Points, learn: Bools, faults: Floats, arrivals: dict[int, int]
+    ) -> Verdicts:
         """`arrivals` has, by the row at which a key begins, the slot of one for it to copy."""
-        given, evidence = self._given(points, learn), []
+        given, evidence = self._given(points, learn)._replace(faults=faults), []
         for start, stop in pairwise(sorted({0, *arrivals, len(points)})):
             if start in arrivals:
                 self.heirs.copy(int(points.slots[start]), arrivals[start])

@@ -54,7 +54,7 @@ EVENT = record(
 MASK_BITS = 63  # further features share them
 HUGE = 1e150  # squares of a value this large still fit double precision
 UNKNOWN = -(2**61)  # a time or a bin
-FULL_TRUST = np.empty((0, 0))
+FULL_TRUST, NO_FAULTS = np.empty((0, 0)), np.empty((0, 0, 2))
 
 
 class Given(NamedTuple):
@@ -65,6 +65,8 @@ class Given(NamedTuple):
     times: Ints  # of the stream; empty where there are none
     bins: Ints  # of the events' own local times; empty without a season
     trust: Floats = FULL_TRUST  # [event, feature]: the share of a departure that is believed
+    # [event, feature, 2]: so many deviations below normal, or above, is a fault and never learned.
+    faults: Floats = NO_FAULTS
 
 
 class Settings(NamedTuple):
@@ -203,6 +205,15 @@ def _compare(told: Record, own: Series, at: Moment, seen: Look, tuning: Tuning) 
         told.prominence = min(found, LARGEST**3)
 
 
+@helper
+def _is_fault(given: Given, event: int, feature: int, told: Record) -> bool:
+    if not len(given.faults):
+        return False
+    departure = (given.values[event, feature] - told.expected) / told.spread
+    below, above = given.faults[event, feature, 0], given.faults[event, feature, 1]
+    return bool(departure <= below or departure >= above)
+
+
 @kernel
 def _forecast(
     learned: _Learned, given: Given, settings: Settings, tuning: Tuning, out: Forecast
@@ -216,6 +227,7 @@ def _forecast(
         for feature in range(features):
             has_values |= np.isfinite(given.values[event, feature])
         age, learn = key.events, given.learn[event] and (has_categories or has_values)
+        days, has_fault = key.age, False
         if learn:
             _pass_time(key, given, event, tuning)
         elif len(given.times) and key.events and not given.learn[event]:
@@ -263,7 +275,9 @@ def _forecast(
             _describe(told, own, at, seen, tuning)
             _compare(told, own, at, seen, tuning)
 
-            told.centre, unit = series.frame(own, seen, learn and there and has_model, tuning)
+            is_fault = _is_fault(given, event, feature, told)
+            learns, has_fault = learn and there and not is_fault, has_fault or is_fault
+            told.centre, unit = series.frame(own, seen, learns and has_model, tuning)
             per_unit, out.units[event, feature] = 1 / unit, unit
             point = (value - told.centre) * per_unit if scored and seen.departure else 0.0
             out.points[event, feature] = baseline.clipped(point, LARGEST)
@@ -272,7 +286,7 @@ def _forecast(
             grain += min(seen.normal.step * per_unit, 1.0) * scored
 
             bit = 1 << feature % MASK_BITS
-            if learn and there and series.learn(own, at, seen, value, tuning):
+            if learns and series.learn(own, at, seen, value, tuning):
                 told.adopted, adopted = seen.expected + own.gate.adopted, adopted | bit
             trend |= bit * told.trend
             climbed |= bit * (told.trend and gate.has_climbed(own.gate))
@@ -281,6 +295,8 @@ def _forecast(
                 any_scored or scored,
                 usual and gate.is_learning(own.gate, at.length),
             )
+        if has_fault:  # the key gets no older, or a hold would be adopted as soon as it ends
+            key.age, learn = days, False
         summary.age, summary.held = age if any_scored else -1, held
         summary.adopted, summary.missing, summary.trend = adopted, missing, trend
         summary.climbed, summary.gap = climbed, key.gap

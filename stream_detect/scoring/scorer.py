@@ -79,9 +79,10 @@ class Scorer:
         times: Ints = NO_TIMES,
         bins: Ints = NO_TIMES,
         trust: Floats | None = None,
+        faults: Floats = forecast.NO_FAULTS,
     ) -> Verdicts:
         """Score events in order. `slots` are their keys' rows in `state.keys`."""
-        given = Given(slots, values, categories, learn, times, bins)
+        given = Given(slots, values, categories, learn, times, bins, faults=faults)
         if trust is not None:
             given = given._replace(trust=trust)
         evidence: list[Evidence] = []

@@ -137,6 +137,29 @@ def test_a_real_fault_is_never_taken_as_the_new_normal(commands, reasons):
     assert [alert["reason"] for alert in result.resolved] == reasons
 
 
+def test_a_real_fault_is_not_adopted_when_it_ends():
+    result = obeying(
+        engine_of(**HOSTS), hosts(20 * during(2, 48) * only(0, 3)), {2.1: verdict("real")}
+    )
+    assert [alert["reason"] for alert in result.resolved] == ["normal"]
+    assert told(result) == [("h0", 2)]
+
+
+def test_a_real_fault_at_night_leaves_the_daytime_to_be_learned():
+    seconds, noise = grid(12, 1)
+    by_day = (seconds % DAY >= 8 * HOUR) & (seconds % DAY < 20 * HOUR)
+    fault = (seconds >= 5 * DAY + HOUR) & (seconds < 5 * DAY + 2 * HOUR)
+    growth = np.maximum(seconds / DAY - 5, 0)
+    batch = events(seconds, x=20 + noise + by_day * (80 + growth) + 40 * fault)
+    engine = engine_of(key="host", features=["x"], season="1d")
+
+    def of_the_night(alerts):
+        return verdict("real")([each for each in alerts if second_of(each) >= 5 * DAY])
+
+    result = obeying(engine, batch, {5.2: of_the_night})
+    assert [day for _, day in told(result) if day >= 5] == [pytest.approx(5 + 1 / 24)]
+
+
 def test_a_groups_feedback_resolves_the_members_that_its_sample_leaves_out():
     def sampled(alerts):
         return verdict("false", {"service": "mail"})([a for a in alerts if a["key"] == "h0"])

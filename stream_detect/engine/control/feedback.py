@@ -13,9 +13,11 @@ from stream_detect.config.units import SECOND
 from stream_detect.engine.control.selection import Selector, Subjects, text_hash
 from stream_detect.engine.output import Alert, Scored
 from stream_detect.engine.points import Points
-from stream_detect.scoring.verdicts import RANGE
+from stream_detect.scoring.forecast import NO_FAULTS
+from stream_detect.scoring.verdicts import RANGE, Verdicts
 
 MARGIN = 1.25  # times a false alert's size, for another to be like it
+UNBOUNDED = np.array([-np.inf, np.inf])
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Lessons:
             if alerts and each.verdict == "false":
                 self._dismissals.append(self._dismissal(alerts, each.labels))
             for alert in alerts if each.verdict == "real" else ():
-                unbounded = np.repeat([[-np.inf], [np.inf]], len(self._columns), axis=1)
+                unbounded = np.tile(UNBOUNDED, (len(self._columns), 1))
                 self._confirm(alert, bounds.setdefault(alert["key"], unbounded))
                 for rare in self._rare(alert):
                     self._confirmed_rare[rare].append(alert["key"])
@@ -71,10 +73,15 @@ class Lessons:
         return like
 
     def _confirm(self, alert: Alert, bounds: Floats) -> None:
-        """What lies halfway from normal to the fault, or further, counts as the fault."""
-        for column, value, expected, _ in self._measured(alert):
+        """What lies halfway from normal to the fault, or further, counts as the fault.
+
+        That is in deviations, since a fault at night may be an ordinary value by day.
+        """
+        for column, value, expected, reach in self._measured(alert):
             side, nearer = (1, min) if value > expected else (0, max)
-            bounds[side, column] = nearer(bounds[side, column], (value + expected) / 2)
+            if value != expected and reach > 0:
+                halfway = (value - expected) / (reach / RANGE) / 2
+                bounds[column, side] = nearer(bounds[column, side], halfway)
 
     def _rare(self, alert: Alert) -> Iterator[tuple[int, np.uint64]]:
         """Each category at fault: its column, and the hash of its value."""
@@ -91,19 +98,22 @@ class Lessons:
             if is_number and each["name"] in self._columns:
                 yield self._columns[each["name"]], value, expected, high - expected
 
-    def confirmed(self, points: Points) -> Bools:
-        """Which points are as far out as an incident of their key that was real."""
+    def fault_bounds(self, points: Points) -> Floats:
+        """[point, feature, 2]: the departures at which its key's real incidents begin."""
+        if not len(self._confirmed):
+            return NO_FAULTS
+        keys = self._selector.of_points(points).keys
+        bounds = np.tile(UNBOUNDED, (*points.values.shape, 1))
+        rows = np.flatnonzero(np.isin(keys, self._confirmed))
+        bounds[rows] = self._bounds[np.searchsorted(self._confirmed, keys[rows])]
+        return bounds
+
+    def has_confirmed_value(self, points: Points) -> Bools:
+        """Which points have the rare category of a real incident of their key."""
         found = np.zeros(len(points), bool)
-        if len(self._confirmed):
-            keys = self._selector.of_points(points).keys
-            rows = np.flatnonzero(np.isin(keys, self._confirmed))
-            bounds = self._bounds[np.searchsorted(self._confirmed, keys[rows])]
-            values = points.values[rows]
-            found[rows] = ((values <= bounds[:, 0]) | (values >= bounds[:, 1])).any(axis=1)
-            for (column, value), names in self._confirmed_rare.items():
-                found |= self._has(points, column, value) & np.isin(
-                    keys, self._selector.key_hashes(names)
-                )
+        for (column, value), names in self._confirmed_rare.items():
+            named = np.isin(self._selector.of_points(points).keys, self._selector.key_hashes(names))
+            found |= self._has(points, column, value) & named
         return found
 
     def excuses(self, points: Points, scored: Scored) -> Bools | None:
@@ -146,6 +156,16 @@ class Lessons:
         if like.labels is None:
             return named
         return named | self._selector.matching(like.labels, subjects)
+
+
+def are_faults(bounds: Floats, points: Points, verdicts: Verdicts) -> Bools:
+    """Which points lie beyond their `fault_bounds`."""
+    if not len(bounds):
+        return np.zeros(len(points), bool)
+    with np.errstate(all="ignore"):
+        departures = (points.values - verdicts.expected) / verdicts.spread
+    beyond = (departures <= bounds[..., 0]) | (departures >= bounds[..., 1])
+    return np.asarray(beyond.any(axis=1))
 
 
 def _unit(expected: Floats | float, reach: Floats | float) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
 from stream_detect.compiled import helper, kernel
+from stream_detect.detectors import quantiles
 from stream_detect.detectors.base import Detector, Events, Findings, Layout
 from stream_detect.state import State
 
@@ -123,7 +124,7 @@ def _measure(
             counter[CUT] = np.sqrt(size) + 1
         far = distance > counter[CUT]
         shrink = (counter[CUT] / distance) ** 2 if far else 1.0
-        counter[CUT] = max(counter[CUT] * (1 + max(0.02, 4 / (seen + 8)) * (far - FAR_SHARE)), 1.0)
+        counter[CUT] = max(quantiles.moved(counter[CUT], far, FAR_SHARE, seen), 1.0)
         rate = max(2 / (seen + 1), 1 / MEMORY)
         for row in range(size):
             mean[row] += rate * shrink * gap[row]

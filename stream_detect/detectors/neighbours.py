@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
 from stream_detect.compiled import helper, kernel
+from stream_detect.detectors import quantiles
 from stream_detect.detectors.base import Detector, Events, Findings, Layout
 from stream_detect.state import State
 
@@ -194,8 +195,8 @@ def _search(
         mean, blur = 1.0, BLUR + grain[event]
         if filled:
             distances, ranks = all_distances[:filled], all_ranks[:filled]
-            for position in range(filled):
-                distances[position] = 0
+            for index in range(filled):
+                distances[index] = 0
             if points.shape[1] <= FEW_FEATURES or reach:
                 _euclidean(window, points[event], present[event], distances)
             else:
@@ -225,11 +226,10 @@ def _search(
         if not learn[event]:
             continue
         counter[SEEN] += 1
-        far = mean + blur > counter[CUT]  # the cut moves, at first quickly, to keep their share
-        step = max(0.02, 4 / (counter[SEEN] + 8))
+        far = mean + blur > counter[CUT]
         if counter[SEEN] <= 2:
             counter[CUT] = mean + blur
-        counter[CUT] *= 1 + step * (far - FAR_SHARE)
+        counter[CUT] = quantiles.moved(counter[CUT], far, FAR_SHARE, counter[SEEN])
         rate = max(size / counter[SEEN], 1 / THINNING)
         counter[CREDIT] += min(1.0, rate * FAR_RATE if far else rate)
         if counter[CREDIT] >= 1:

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
 from stream_detect.compiled import helper, kernel
+from stream_detect.detectors import quantiles
 from stream_detect.detectors.base import Detector, Events, Findings, Layout
 from stream_detect.state import State
 
@@ -149,8 +150,8 @@ def _gather(
         if not learn[event]:
             continue
         counter[SEEN] += 1
-        step = max(0.02, 4 / (counter[SEEN] + 8))
-        counter[REACH] = max(reach * (1 + step * (founds - FOUNDING_SHARE)), LEAST_REACH)
+        moved = quantiles.moved(reach, founds, FOUNDING_SHARE, counter[SEEN])
+        counter[REACH] = max(moved, LEAST_REACH)
         chosen = nearest
         if founds:
             for cluster in range(len(weights)):

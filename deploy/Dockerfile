@@ -5,10 +5,6 @@ COPY stream_detect /src/stream_detect
 RUN python -m venv /opt/stream-detect
 ENV PATH=/opt/stream-detect/bin:$PATH NUMBA_CACHE_DIR=/opt/stream-detect/compiled
 RUN pip install --no-cache-dir "/src[protobuf,aws]"
-# Compiled code is checked against its source's time, of which a layer keeps only whole seconds.
-RUN cd /opt/stream-detect/lib/python3.11/site-packages \
-    && find stream_detect -name '*.py' -exec touch -d 2020-01-01 {} + \
-    && python -m compileall -q stream_detect
 RUN python -P /src/compile.py && stream-detect demo --seconds 0 && chmod -R a+rX "$NUMBA_CACHE_DIR"
 
 FROM python:3.11-slim

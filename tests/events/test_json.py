@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import re
 import struct
 from decimal import Decimal, localcontext
 
@@ -216,3 +217,18 @@ def test_a_field_that_no_record_has_is_reported_once(caplog):
     for _ in range(3):
         outcomes(reading, [b'{"cpu": 1, "host": "a"}'] * 600)
     assert caplog.messages == ["No record so far has the field 'hots'. Did you mean 'host'?"]
+
+
+def test_a_record_means_the_same_after_one_that_it_resembles():
+    chance, others = random.Random(3), [b"7", b'"7"', b'"\\n"', b"null", b"{}", b"[1]", b"", b" 1"]
+    seeds = [*SEEDS, b'{"c": {"a": 1, "b": {"a": 1}}, "x": [1, 1], "a": 1}', b'{"c": 1, "a": {}}']
+    payloads = []
+    for seed in chance.choices(seeds, k=1500):
+        place = chance.choice(list(re.finditer(rb'[-\d.]+|"[^"]*"', seed)))
+        changed = seed[: place.start()] + chance.choice(others) + seed[place.end() :]
+        payloads += [seed] * 8 + [changed, seed, *mutations(chance, [seed], 1)]
+    found = outcomes(decoder(PATHS[:4], PATHS[:4]), payloads)
+    different = list(dict.fromkeys(payloads))
+    apart = [each for payload in different for each in (payload, b"!")]
+    alone = dict(zip(different, outcomes(decoder(PATHS[:4], PATHS[:4]), apart)[::2], strict=True))
+    assert found == [alone[payload] for payload in payloads]

@@ -82,6 +82,7 @@ class JsonStrings:
 def _lookup(paths: Sequence[str | None]) -> json_scan.Lookup:
     steps, names = _steps(paths), b""
     edges, lengths = np.zeros(len(steps) + 1, json_scan.EDGE), np.zeros(256, np.uint64)
+    edges[0].column = -1
     buckets = np.zeros(8 << len(steps).bit_length(), np.int64)
     for number, ((parent, name), (child, column)) in enumerate(steps.items(), start=1):
         edge, heading = edges[number], b'"%s":' % name
@@ -95,6 +96,7 @@ def _lookup(paths: Sequence[str | None]) -> json_scan.Lookup:
     return json_scan.Lookup(
         *(edges, buckets, lengths, np.frombuffer(names + bytes(8), np.uint8)),
         np.zeros(DEEPEST_NESTING, json_scan.CONTAINER),
+        np.empty(json_scan.MOST_GAPS, json_scan.GAP),
         np.zeros(ESCAPE_GROWTH * longest, np.uint8),
     )
 

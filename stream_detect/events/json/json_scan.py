@@ -1,6 +1,7 @@
 """The JSON kernel: it validates each record alone, and notes where the wanted paths are.
 
-Like Python's `json`, it keeps the last of two members with one name.
+Like Python's `json`, it keeps the last of two members with one name. Most records differ from the
+one before only in their scalars, and then the text between those is compared, not parsed.
 """
 
 from typing import NamedTuple
@@ -45,6 +46,10 @@ EDGE = record(
 )
 # An open object or array: its closing byte, the prefix that it stands for, and the edge to it.
 CONTAINER = record(closer="i8", prefix="i8", entrance="i8")
+# The text before each scalar of the record that was last parsed, and then that after the last.
+GAP = record(start="i8", size="i8", column="i8")
+MOST_GAPS = 4096
+PATIENCE, RETRY = 8, 32  # after so many misses more than hits, only one in so many is compared
 
 
 class Lookup(NamedTuple):
@@ -53,6 +58,7 @@ class Lookup(NamedTuple):
     lengths: Hashes  # by first byte, a bit for the length of each name that begins with it
     names: Bytes  # each as `"name":`
     stack: Array
+    gaps: Array
     scratch: Bytes
 
 
@@ -61,7 +67,8 @@ def find_cells(
     data: Bytes, starts: Ints, ends: Ints, lookup: Lookup, table: Ints, reasons: Ints
 ) -> int:
     """Fill `table` and `reasons`. Returns how many of the cells are ESCAPED."""
-    escaped, edges = 0, lookup.edges
+    edges, gaps = lookup.edges, lookup.gaps
+    escaped = known = misses = 0
     for edge in range(len(edges)):
         edges[edge].taken_by = -1
     for row in range(len(starts)):
@@ -69,6 +76,13 @@ def find_cells(
         if at < 0 or end - at > LARGEST_RECORD:
             reasons[row] = TOMBSTONE if at < 0 else TOO_LARGE
             continue
+        if known and (misses < PATIENCE or not row % RETRY):
+            found = _follow(data, at, end, gaps[:known], cells)
+            misses = min(misses + 1, PATIENCE) if found < 0 else max(misses - 1, 0)
+            if found >= 0:
+                escaped += found
+                continue
+        known, gap_start, is_plain = 0, at, True
         at, is_object = tokens.skip_prefix(data, at, end), False
         depth = closer = prefix = entrance = latest = 0  # of the innermost container
         while at >= 0:
@@ -85,6 +99,7 @@ def find_cells(
                         break
                 if edge:
                     edges[np.uint64(latest)].next = latest = edge
+                    is_plain &= edges[np.uint64(edge)].taken_by != row
                     _take(edges[np.uint64(edge)], row, at, cells)
 
             byte = words.peek(data, at, end)
@@ -103,6 +118,8 @@ def find_cells(
             else:
                 start = at
                 at, kind = tokens.skip_scalar(data, at, end)
+                known = _add_gap(gaps, known, gap_start, start, edges[np.uint64(edge)].column)
+                gap_start = at
                 if edge and at >= 0:
                     quotes = byte == QUOTE
                     _note(edges[np.uint64(edge)], kind, start + quotes, at - quotes, cells)
@@ -118,6 +135,7 @@ def find_cells(
                     break
                 at = at + 1 if byte == closer else UNEXPECTED - at
                 if entrance:
+                    is_plain &= edges[entrance].column < 0
                     _note(edges[entrance], COMPOUND, edges[entrance].taken_from, at, cells)
                 depth -= 1
                 outer = lookup.stack[np.uint64(depth)]
@@ -125,6 +143,8 @@ def find_cells(
             if not depth:
                 break
         reasons[row] = 0 if at == end and is_object else tokens.reason_at(data, at, end)
+        known = _add_gap(gaps, known, gap_start, end, -1)
+        known *= is_plain and known < len(gaps) and not reasons[row]
     return escaped
 
 
@@ -139,6 +159,34 @@ def unescape_cells(data: Bytes, out: Bytes, table: Ints) -> int:
                 end = tokens.unescape(data, cell[START], cell[END], out, written)
                 cell[KIND], cell[START], cell[END], written = TEXT, written, end, end
     return written
+
+
+@helper
+def _add_gap(gaps: Array, count: int, start: int, end: int, column: int) -> int:
+    gap = gaps[np.uint64(min(count, len(gaps) - 1))]
+    gap.start, gap.size, gap.column = start, end - start, column
+    return count + 1
+
+
+@helper
+def _follow(data: Bytes, at: int, end: int, gaps: Array, cells: Ints) -> int:
+    """How many cells are ESCAPED; or -1, and no cells, if the record has other gaps."""
+    escaped = 0
+    for step in range(len(gaps)):
+        gap = gaps[step]
+        start = at + gap.size
+        if at < 0 or start > end or not words.same(data, at, data, gap.start, gap.size):
+            break
+        if step == len(gaps) - 1 and start == end:
+            return escaped
+        at, kind = tokens.skip_scalar(data, start, end)
+        if gap.column >= 0:
+            cell, quotes = cells[np.uint64(gap.column)], kind == TEXT or kind == ESCAPED
+            cell[KIND], cell[START], cell[END] = kind, start + quotes, at - quotes
+            escaped += kind == ESCAPED
+    for column in range(len(cells)):
+        cells[column, KIND] = cells[column, START] = cells[column, END] = 0
+    return -1
 
 
 @helper

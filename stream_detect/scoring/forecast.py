@@ -270,7 +270,7 @@ def _forecast(
             if learn:
                 series.pass_time(own, at, tuning)
             seen = series.look(own, at, value, tuning)
-            value, scored = seen.value, there and not seen.unseen
+            scored = there and not seen.unseen
             _measure(out, event, feature, seen, scored)
             _describe(told, own, at, seen, tuning)
             _compare(told, own, at, seen, tuning)
@@ -279,9 +279,10 @@ def _forecast(
             learns, has_fault = learn and there and not is_fault, has_fault or is_fault
             told.centre, unit = series.frame(own, seen, learns and has_model, tuning)
             per_unit, out.units[event, feature] = 1 / unit, unit
-            point = (value - told.centre) * per_unit if scored and seen.departure else 0.0
+            point = (seen.value - told.centre) * per_unit if scored and seen.departure else 0.0
             out.points[event, feature] = baseline.clipped(point, LARGEST)
-            told.foreseen = baseline.clipped((value - seen.miss - told.centre) * per_unit, LARGEST)
+            foreseen = (seen.value - seen.miss - told.centre) * per_unit
+            told.foreseen = baseline.clipped(foreseen, LARGEST)
             told.foreseen_spread = min(seen.deviation * per_unit, LARGEST)
             grain += min(seen.normal.step * per_unit, 1.0) * scored
 

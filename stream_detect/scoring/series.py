@@ -196,10 +196,10 @@ def _learn_normal(own: Series, at: Moment, seen: Look, value: float, tuning: Tun
 
 
 @helper
-def learn(own: Series, at: Moment, seen: Look, value: float, tuning: Tuning) -> bool:
+def learn(own: Series, at: Moment, seen: Look, given: float, tuning: Tuning) -> bool:
     """Returns whether the gate has adopted its shift."""
     base, chart, normal = own.baseline, own.gate, seen.normal
-    change, adopts = abs(value - base.last), False
+    value, change, adopts = seen.value, abs(given - base.last) * at.trust, False
     if not base.step and 2 <= base.count < tuning.young:
         population.teach_jump(own.population, change, tuning)
     baseline.note_step(base, change, normal.step, tuning)
@@ -228,5 +228,5 @@ def learn(own: Series, at: Moment, seen: Look, value: float, tuning: Tuning) -> 
         chart.adopted_until, own.recent.medium = 0, base.level + own.recent.medium_season
     elif gate.is_learning(chart, at.length) and not seen.returned:
         _learn_normal(own, at, seen, value, tuning)
-    base.last = value
+    base.last = given
     return adopts

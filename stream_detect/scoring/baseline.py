@@ -107,6 +107,13 @@ def note_step(own: Record, change: float, step: float, tuning: Tuning) -> None:
 
 
 @helper
+def note_return(own: Record, change: float, step: float, tuning: Tuning) -> None:
+    """A flat line that comes straight back from far away is coarser than it seemed."""
+    if own.repeats > MOSTLY and change > 2 * tuning.young * step:
+        own.step = step * tuning.worse
+
+
+@helper
 def beyond_records(own: Record, value: float, noise: Noise, tuning: Tuning) -> float:
     """How far outside the earlier values it lies, as a share of their range."""
     margin = max(value - own.high, own.low - value) - noise.deviation  # noise sets records too

@@ -203,6 +203,8 @@ def learn(own: Series, at: Moment, seen: Look, given: float, tuning: Tuning) -> 
     if not base.step and 2 <= base.count < tuning.young:
         population.teach_jump(own.population, change, tuning)
     baseline.note_step(base, change, normal.step, tuning)
+    if abs(seen.departure) <= normal.step and not chart.held:
+        baseline.note_return(base, change, normal.step, tuning)
     baseline.note_records(base, value, at.pace)
     own.population.signed |= value < 0
     # A job or a rush is learned although it is held. What lasts for half a day is no rhythm.

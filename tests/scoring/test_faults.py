@@ -198,3 +198,11 @@ def test_an_incident_ends_soon_after_its_fault():
     result = scan(t, streams.near(20, len(t)) + 160 * (abs(t - 2.5 * DAY) < 1500))
     [alert] = fired(result, DAY)
     assert ends(result, alert)[0]["second"] < 2.5 * DAY + 1500 + 45 * 60
+
+
+def test_a_flat_line_s_blips_stop_alerting_and_hide_no_fault():
+    t = clock(2, 30)
+    values = np.where(np.arange(len(t)) % 400 == 399, 136.5, 0)
+    values[5000:5003] = 20_000
+    seconds = [alert["second"] for alert in fired(scan(t, values), DAY)]
+    assert seconds == [t[5000]]

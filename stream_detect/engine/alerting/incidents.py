@@ -36,7 +36,7 @@ INCIDENT = record(
     suspects="i8",  # the set of features at fault
     peak="f8",  # its highest score, and evidence
     evidence="f4",
-    told="f4",  # its size at its last alert
+    told="f4",  # its jump at its last alert
     quiet="i4",  # points since it was last flagged or held, and since its last jump
     since_jump="i4",
     trend="?",  # whether it has been told of as one
@@ -281,12 +281,12 @@ def _fold(
             if not key.flagged:
                 count = _change(changes, count, OPENED, row, key, 0)
                 key.peak = key.evidence = key.suspects = key.since_jump = 0
-                key.last_flagged, key.trend, key.told = given.times[row], trend, found.size
+                key.last_flagged, key.trend, key.told = given.times[row], trend, found.jump
             elif may_fire and _is_worse(
                 key, given.abrupt[row], event, found, resolve_after, tuning
             ):
                 count = _change(changes, count, WORSENED, row, key, 0)
-                key.since_jump, key.trend, key.told = 0, key.trend or trend, found.size
+                key.since_jump, key.trend, key.told = 0, key.trend or trend, found.jump
             elif may_fire and found.evidence > DEEPER * key.evidence:
                 count = _change(changes, count, DEEPENED, row, key, found.suspects)
             key.flagged, key.quiet = key.flagged + 1, 0
@@ -297,7 +297,8 @@ def _fold(
                 key.suspects |= found.suspects
         if not key.flagged:
             continue
-        key.since_jump = 0 if given.abrupt[row] else min(key.since_jump + 1, resolve_after)
+        jumps = given.abrupt[row] and found.jump * tuning.leeway >= key.told  # and is no echo
+        key.since_jump = 0 if jumps else min(key.since_jump + 1, resolve_after)
         adopted = event.adopted & key.suspects
         if adopted:
             count = _change(changes, count, ADOPTED, row, key, adopted)
@@ -324,7 +325,7 @@ def _is_worse(
     jumped = abrupt and (found.jump >= tuning.leeway or not lagging)
     if key.since_jump >= resolve_after and (jumped or another or (trend and not key.trend)):
         return True
-    if abrupt and found.jump >= tuning.clip * max(key.told, 1.0):
+    if abrupt and found.jump >= 2 * max(key.told, 1.0):
         return True
     return bool(found.evidence >= max(tuning.worse * key.evidence, tuning.gross))
 

@@ -42,6 +42,7 @@ COMBINED = record(
     suspects="i8",  # the set of features at fault
     deviations="f8",  # by which its rarest value is from normal
     routine="?",  # that value is at fault, and its series goes as far on a usual day
+    repeated="?",  # or has ever gone about as far
     gross="?",  # a value is far from normal
     unheard_of="?",  # and far outside all that its key has sent
 )
@@ -228,7 +229,7 @@ def _combine(
         )
         result.size = result.jump = result.deviations = result.suspects = 0
         result.evidence, result.routine = np.nan, False
-        result.gross = result.unheard_of = False
+        result.repeated = result.gross = result.unheard_of = False
         # An episode counts once, or the percentiles would climb with it.
         learn = (
             forecast.learn[event] and not tuning.clip < learned.streaks[slot] < tuning.least_memory
@@ -264,6 +265,7 @@ def _combine(
         result.routine &= rarest > result.evidence / 2
         if rarest:
             result.suspects |= 1 << suspect % MASK_BITS
+            result.repeated = values[suspect].repeated
             result.deviations = abs(forecast.points[event, suspect])
         if rarest >= tuning.gross:
             result.gross = result.deviations >= tuning.gross

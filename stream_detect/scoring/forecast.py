@@ -38,6 +38,7 @@ VALUE = record(
     foreseen_spread="f4",
     signed="?",  # whether any key has had a value below zero
     routine="?",  # its series goes as far on a usual day
+    repeated="?",  # or has ever gone about as far
     trend="?",
     held="?",
 )
@@ -195,6 +196,7 @@ def _compare(told: Record, own: Series, at: Moment, seen: Look, tuning: Tuning) 
     calmer = min(seen.spread / (np.sqrt(own.baseline.variance) + baseline.TINY), 1.0)
     usual = past.usual * calmer * (past.days > tuning.patience)
     told.routine = abs(seen.departure) < tuning.worse * usual
+    told.repeated = abs(seen.departure) < tuning.worse * max(past.largest, past.today)
     told.prominence = 0 if past.days else np.nan
     if abs(seen.departure) > seen.spread and past.largest > abs(seen.departure):
         told.familiar = min(past.largest / abs(seen.departure), LARGEST)

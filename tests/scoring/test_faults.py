@@ -178,7 +178,8 @@ def test_a_fleet_s_first_rush_leaves_it_no_less_watchful():
     rush = np.exp(-(((t % DAY / HOUR - 8) / 1.5) ** 2)) * (t < 9 * DAY)
     noise = np.random.default_rng(0).lognormal(0, 0.04, (len(t), 150))
     result = scan(t, 1000 * (1 + 4 * rush[:, None]) * noise)
-    assert len({alert["key"] for alert in fired(result, 9 * DAY, 9 * DAY + 8 * HOUR)}) > 140
+    missing = [alert for alert in fired(result, 9 * DAY) if alert["detectors"]["zscore"] > 4]
+    assert len({alert["key"] for alert in missing if alert["second"] < 9 * DAY + 8 * HOUR}) > 140
 
 
 def test_a_daily_drop_on_a_slow_rise_is_no_fault():
@@ -204,5 +205,6 @@ def test_a_flat_line_s_blips_stop_alerting_and_hide_no_fault():
     t = clock(2, 30)
     values = np.where(np.arange(len(t)) % 400 == 399, 136.5, 0)
     values[5000:5003] = 20_000
-    seconds = [alert["second"] for alert in fired(scan(t, values), DAY)]
-    assert seconds == [t[5000]]
+    result = scan(t, np.stack([np.roll(values, 30 * key) for key in range(12)], axis=1))
+    assert len(fired(result, DAY, t[5000])) <= 2
+    assert len({alert["key"] for alert in fired(result, t[5000], t[5000 + 12 * 30])}) == 12

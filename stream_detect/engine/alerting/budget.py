@@ -235,8 +235,8 @@ def _spend(
             # series' scores are given some slack, as their own faults weigh in the calibration.
             decades_of_keys = max(fits + np.log10(rows.events[row].gap), 0.0)
             passes &= score >= fits - max(tuning.leeway - decades_of_keys / 2, 0.0)
-        if is_spent and ledger.days < TRUSTED_AFTER and not terms.plain_only:
-            passes &= found.gross  # there are no bars yet, and the user has named a number
+        if is_spent and ledger.days < TRUSTED_AFTER:  # there are no bars yet
+            passes &= not found.repeated and (found.gross or terms.plain_only)
         passed[row] = passes or found.unheard_of
         abrupt[row] = passed[row] and found.jump >= max(bars[JUMP] * (not found.unheard_of), 1.0)
         if not rows.counted[row]:

@@ -322,10 +322,11 @@ def _is_worse(
     another = found.size >= 1 and found.suspects & ~key.suspects != 0
     # Until the short forecast has caught up with a shift, it misses more as it is.
     lagging = event.held & key.suspects != 0 and key.flagged < tuning.hold * tuning.medium
-    jumped = abrupt and (found.jump >= tuning.leeway or not lagging)
+    jumped = abrupt and (found.jump >= max(tuning.leeway, key.told) or not lagging)
     if key.since_jump >= resolve_after and (jumped or another or (trend and not key.trend)):
         return True
-    if abrupt and found.jump >= 2 * max(key.told, 1.0):
+    # A step's jump grows by itself over its first few points.
+    if abrupt and found.jump >= (2 + tuning.burst / key.flagged) * max(key.told, 1.0):
         return True
     return bool(found.evidence >= max(tuning.worse * key.evidence, tuning.gross))
 

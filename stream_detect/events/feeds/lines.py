@@ -20,7 +20,7 @@ PATTERNS = {
     "rfc5424": r"<\d+>1 (?P<time>[^ ]+) (?P<host>[^ ]+) (?P<program>[^ ]+) [^ ]+ [^ ]+ "
     r"(?:-|(?:\[(?:[^\]\\]|\\.)*\])+) ?\x{feff}?",
     "access": r"(?P<client>[^ ]+) [^ ]+ [^ ]+ \[(?P<time>\d\d/[^\]]+)\] "
-    r'"(?P<request>(?:[^"\\]|\\.)*)" (?P<status>\d+) (?P<bytes>[^ ]+) ?',
+    r'"(?P<request>[^"\\]*(?:\\.[^"\\]*)*)" (?P<status>\d+) (?P<bytes>[^ ]+) ?',
     "glog": r"(?P<level>[IWEF])(?P<time>\d{4} \d\d:\d\d:\d\d\.\d+) +\d+ (?P<source>[^ \]]+)\] ",
     "timed": rf"{BEFORE_TIME}(?P<time>{ISO_TIME}|{C_TIME}|{BSD_TIME})(?: UTC)?[\]\":]? *",
 }

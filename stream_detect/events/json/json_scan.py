@@ -181,7 +181,7 @@ def _follow(data: Bytes, at: int, end: int, gaps: Array, cells: Ints) -> int:
             return escaped
         at, kind = tokens.skip_scalar(data, start, end)
         if gap.column >= 0:
-            cell, quotes = cells[np.uint64(gap.column)], kind == TEXT or kind == ESCAPED
+            cell, quotes = cells[np.uint64(gap.column)], words.peek(data, start, end) == QUOTE
             cell[KIND], cell[START], cell[END] = kind, start + quotes, at - quotes
             escaped += kind == ESCAPED
     for column in range(len(cells)):

@@ -64,6 +64,19 @@ def test_a_canary_does_not_make_the_next_restart_look_unusual():
     assert not [alert for alert in firing if abs(second_of(alert) - deploys[-1]) < HOUR]
 
 
+@pytest.mark.parametrize(("lasts", "alerts"), [(300, False), (900, True)])
+def test_beside_an_ordinary_restart_a_moderate_move_must_last(lasts, alerts):
+    seconds, noise = grid(9, HOSTS)
+    deploys = np.array([2.1, 3.5, 5.2, 8.3]) * DAY
+    number = np.searchsorted(deploys, seconds, "right")
+    age = seconds - np.r_[-DAY, deploys][number]
+    is_off = only(3, HOSTS) & (number == 4) & (age >= 300) & (age < 300 + lasts)
+    x, y = LEVEL * (1 + noise / 25 + (age < 1200)), 50 + np.where(is_off, 6, noise[::-1])
+    firing = watch(seconds, True, number.astype(str), x=x, y=y).firing
+    later = [alert["key"] for alert in firing if abs(second_of(alert) - deploys[-1]) < HOUR]
+    assert later == ["h3"] * alerts
+
+
 def test_last_weeks_deploy_is_not_missed_this_week():
     seconds, noise = grid(12, HOSTS)
     deployed = seconds >= 3.7 * DAY

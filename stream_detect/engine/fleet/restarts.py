@@ -51,6 +51,7 @@ class _Rows(NamedTuple):
 class _Learned(NamedTuple):
     start: Ints  # of the monitor
     restarts: Array  # [key, 2]: in the whole monitor's deploys, and in its group's
+    strayed: Bools  # [key, feature]: beyond noise at its last event, beside an excused feature
     latest: Ints  # each group's last deploy
     began: Ints  # [group, deploy]
     effects: Array  # [group, age, feature, deploy]
@@ -68,6 +69,7 @@ class Restarts:
     def __init__(self, state: State, groups: Groups, monitor: Monitor) -> None:
         state.shared.declare("started", (), np.int64)
         state.keys.declare("restart", (2,), RESTART)
+        state.keys.declare("strayed", (len(monitor.measures),), np.bool_)
         groups.table.declare("latest", (), np.int64)
         groups.table.declare("began", (DEPLOYS,), np.int64)
         groups.table.declare("effects", (AGES, len(monitor.measures), DEPLOYS), EFFECT)
@@ -82,7 +84,8 @@ class Restarts:
         rows = _Rows._make(
             (points.slots, groups, points.clock, restarted, *normal, verdicts.scores >= 1, learn)
         )
-        own = self._state.shared["started"], self._state.keys["restart"]
+        keys = self._state.keys
+        own = self._state.shared["started"], keys["restart"], keys["strayed"]
         excused = np.zeros(points.values.shape, bool)
         deploys = self._groups["latest"], self._groups["began"], self._groups["effects"]
         _follow(rows, _Learned(*own, *deploys, self._has_weekly_season), excused)
@@ -100,8 +103,7 @@ def _follow(rows: _Rows, learned: _Learned, excused: Bools) -> None:
                 _follow_restart(rows, row, learned, scope, excused)
         if rows.unusual[row] and learned.has_weekly_season:
             _excuse_echoes(rows, row, learned, excused)
-        if rows.unusual[row]:
-            _excuse_noise(rows, row, excused)
+        _excuse_noise(rows, row, learned.strayed[rows.slots[row]], excused)
 
 
 @helper
@@ -165,15 +167,20 @@ def _clear(effects: Array, deploy: int) -> None:
 
 
 @helper
-def _excuse_noise(rows: _Rows, row: int, excused: Bools) -> None:
-    """Once a restart has made an event look odd, the blame can fall on any feature's noise."""
+def _excuse_noise(rows: _Rows, row: int, strayed: Bools, excused: Bools) -> None:
+    """Once a restart has made an event look odd, the blame can fall on any feature's noise.
+
+    That may go on for hours, in which skewed noise goes far, but hardly twice in a row.
+    """
     explains = False
-    for feature in range(excused.shape[1]):
+    for feature in range(len(strayed) if rows.unusual[row] else 0):
         change = abs(rows.values[row, feature] - rows.expected[row, feature])
         explains |= excused[row, feature] and change > NOISE / 2 * rows.spread[row, feature]
-    for feature in range(excused.shape[1] if explains else 0):
+    for feature in range(len(strayed)):
         change = abs(rows.values[row, feature] - rows.expected[row, feature])
-        excused[row, feature] |= change <= NOISE * rows.spread[row, feature]
+        reach = NOISE * rows.spread[row, feature]
+        excused[row, feature] |= explains and change <= (reach if strayed[feature] else 2 * reach)
+        strayed[feature] = explains and change > reach
 
 
 @helper

@@ -13,11 +13,13 @@ from zlib import crc32
 
 import numpy as np
 from numba import config, njit
-from numba.core import event
+from numba.core import cgutils, event, types
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime.nrt import rtsys
 from numba.core.types import unliteral
+from numba.extending import intrinsic
 
+from stream_detect.arrays import Array, Floats
 from stream_detect.first_run import FIRST_RUN
 
 event.register("numba:compile", FIRST_RUN)  # type: ignore[no-untyped-call]
@@ -25,6 +27,9 @@ event.register("numba:compile", FIRST_RUN)  # type: ignore[no-untyped-call]
 # Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages for
 # each batch's arrays, which can cost as much as filling them.
 np.empty(31 << 20, np.uint8)
+
+COMPILED = not config.DISABLE_JIT  # type: ignore[attr-defined]
+CACHE_LINE = 64  # bytes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,7 +47,7 @@ def kernel(function: Function) -> Function:
     Without numba's runtime, arrays are not reference counted, which makes views and helper
     calls free and compilation faster. Callers pass in the outputs and any scratch space.
     """
-    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if not COMPILED:
         return np.errstate(all="ignore")(function)  # as in compiled code
     try:
         dispatcher: Any = njit(cache=True, nogil=True, **_OPTIONS)(function)
@@ -80,7 +85,7 @@ def plain_python(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function for kernels to call. From another file, call it through its module."""
-    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if not COMPILED:
         return function
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     dispatcher: Any = njit(**options)(function)
@@ -88,3 +93,32 @@ def helper(function: Function) -> Function:
     resolve = dispatcher.get_call_template
     dispatcher.get_call_template = lambda given, named: resolve(tuple(map(unliteral, given)), named)
     return cast(Function, dispatcher)
+
+
+@intrinsic
+def _prefetch(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        ir, pointer, number = cgutils.ir, cgutils.voidptr_t, cgutils.int32_t  # type: ignore[attr-defined]
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        how = number(0), number(3), number(1)  # to be read, into every cache, as data
+        builder.call(function, [builder.inttoptr(given[0], pointer), *how])
+
+    return types.void(types.intp), generate
+
+
+def columns(*shape: int) -> Floats:
+    """Room for [..., event], and a little more.
+
+    Rows a power of two apart, as a batch's would be, drive each other out of the cache.
+    """
+    return np.empty((*shape[:-1], shape[-1] + CACHE_LINE // 8))
+
+
+@helper
+def prefetch(table: Array, row: int) -> None:
+    """Start to load a row that will soon be needed. With many keys, most are not in the cache."""
+    if COMPILED:
+        start = np.intp(table.ctypes.data) + row * table.strides[0]
+        for address in range(start & -CACHE_LINE, start + table.strides[0], CACHE_LINE):
+            _prefetch(address)  # type: ignore[call-arg]

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_detect.arrays import Bools, Floats, Hashes, Ints, Singles
+from stream_detect.compiled import helper
 from stream_detect.detectors.steps import Steps
 from stream_detect.state import State
 
@@ -20,6 +21,12 @@ SHARED_MODEL = 0
 
 OWN_MODEL_AFTER = 64
 """The events that earn a key a row of its own."""
+
+
+@helper
+def ahead(rows: Ints, event: int) -> int:
+    """The row to prefetch for an event that may lie beyond the batch."""
+    return int(rows[min(event, len(rows) - 1)])
 
 
 @dataclass(frozen=True)

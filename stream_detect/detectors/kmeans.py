@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Meta
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
-from stream_detect.compiled import helper, kernel
-from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.compiled import helper, kernel, prefetch
+from stream_detect.detectors.base import Detector, Events, Findings, Layout, ahead
 from stream_detect.state import State
 
 WEIGHT, MEDIAN, JOINED = range(3)  # of a cluster; a weight of 0 marks a free centre
@@ -239,7 +239,10 @@ def _cluster(
     expected: Singles,
 ) -> None:
     for event in range(len(models)):
-        model, whole = models[event], True
+        model, soon, whole = models[event], ahead(models, event + 4), True
+        for table in all_centres, all_pulls, all_clusters:
+            prefetch(table, soon)
+        prefetch(counters, soon)
         centres, clusters, counter = all_centres[model], all_clusters[model], counters[model]
         if not counter[SEEN]:
             # The first cluster lies on the baseline, so no unlucky first point can misplace it.

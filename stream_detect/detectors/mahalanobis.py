@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
-from stream_detect.compiled import helper, kernel
+from stream_detect.compiled import helper, kernel, prefetch
 from stream_detect.detectors import quantiles
-from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.detectors.base import Detector, Events, Findings, Layout, ahead
 from stream_detect.state import State
 
 SEEN, CUT = range(2)
@@ -94,7 +94,11 @@ def _measure(
 ) -> None:
     size = points.shape[1]
     for event in range(len(models)):
-        model = models[event]
+        model, soon = models[event], ahead(models, event + 4)
+        prefetch(means, soon)
+        prefetch(covariances, soon)
+        prefetch(precisions, soon)
+        prefetch(counters, soon)
         mean, covariance, precision = means[model], covariances[model], precisions[model]
         counter = counters[model]
         whole = True

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Meta
 
 from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
-from stream_detect.compiled import helper, kernel
+from stream_detect.compiled import helper, kernel, prefetch
 from stream_detect.detectors import quantiles
-from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.detectors.base import Detector, Events, Findings, Layout, ahead
 from stream_detect.state import State
 
 SEEN, STORED, CREDIT, CUT = range(4)
@@ -189,7 +189,10 @@ def _search(
     position_mask = np.uint32(2**POSITION_BITS - 1)
     all_bits = all_distances.view(np.uint32)
     for event in range(len(models)):
-        model = models[event]
+        model, soon = models[event], ahead(models, event + 2)
+        prefetch(windows, soon)
+        prefetch(densities, soon)
+        prefetch(counters, soon)
         window, density, counter = windows[model], densities[model], counters[model]
         filled = min(int(counter[STORED]), size)
         mean, blur = 1.0, BLUR + grain[event]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detect.arrays import Array, Floats, Ints, Record, record
-from stream_detect.compiled import helper, kernel
-from stream_detect.detectors.base import Detector, Events, Findings
+from stream_detect.compiled import columns, helper, kernel, prefetch
+from stream_detect.detectors.base import Detector, Events, Findings, ahead
 from stream_detect.scoring import peaks, voices
 from stream_detect.scoring.forecast import MASK_BITS, Forecast
 from stream_detect.scoring.tuning import Tuning
@@ -116,15 +116,15 @@ class Combiner:
     ) -> tuple[Array, dict[str, Floats]]:
         """COMBINED for each event, and each detector's rarities as [voice, event]."""
         scales = self._scales
-        heard, combined = np.empty((scales.shape[1], len(events))), np.empty(len(events), COMBINED)
+        heard, combined = columns(scales.shape[1], len(events)), np.empty(len(events), COMBINED)
         raws = [np.atleast_2d(findings[name].raw) for name in self._voices]
-        events.steps.add(partial(np.concatenate, raws, out=heard))
+        events.steps.add(partial(np.concatenate, raws, out=heard[:, : len(events)]))
         learned = _Learned(scales, self._state.keys["streak"], events.slots, events.models)
         largest = np.empty(int(self._tuning.witnesses))
         events.steps.add(
             _combine, self._members, learned, forecast, self._tuning, largest, heard, combined
         )
-        return combined, {name: heard[self._voices[name]] for name in findings}
+        return combined, {name: heard[self._voices[name], : len(events)] for name in findings}
 
 
 @helper
@@ -222,6 +222,7 @@ def _combine(
     among, each = np.log10(max(features, 1)), 1 / max(features, 1)
     for event in range(len(combined)):
         result, summary, slot = combined[event], forecast.events[event], learned.slots[event]
+        prefetch(learned.scales, ahead(learned.models, event + 2))
         scales, raws, values = (
             learned.scales[learned.models[event]],
             heard[:, event],

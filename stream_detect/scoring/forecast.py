@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detect.arrays import Array, Bools, Floats, Hashes, Ints, Record, Singles, record
-from stream_detect.compiled import helper, kernel
+from stream_detect.compiled import columns, helper, kernel, prefetch
 from stream_detect.config.units import DAY
-from stream_detect.detectors.base import SHARED_MODEL, Measures
+from stream_detect.detectors.base import SHARED_MODEL, Measures, ahead
 from stream_detect.detectors.steps import Steps
 from stream_detect.scoring import baseline, gate, peaks, population, recent, seasons, series
 from stream_detect.scoring.baseline import Noise
@@ -93,7 +93,7 @@ class Forecast(NamedTuple):
 
     @property
     def measures(self) -> Measures:
-        departure, change, shift, stillness = self.measured
+        departure, change, shift, stillness = self.measured[..., : len(self.events)]
         foreseen = self.values["foreseen"], self.values["foreseen_spread"]
         return Measures(departure, change, shift, stillness, *foreseen, self.grain)
 
@@ -139,7 +139,7 @@ def plan(steps: Steps, state: State, given: Given, settings: Settings, tuning: T
         usual,
         learn,
         learn_usual,
-        np.empty((4, *shape[::-1])),
+        columns(4, shape[1], events),
         np.empty(events, np.float32),
     )
     keys, models, profiles = state.keys, state.models, state.tables["profiles"]
@@ -164,6 +164,25 @@ def _pass_time(key: Record, given: Given, event: int, tuning: Tuning) -> None:
     key.events += 1
     if len(given.bins) and given.bins[event] != key.bin:
         key.bin, key.bins = given.bins[event], key.bins + 1
+
+
+@helper
+def _prefetch_keys(learned: _Learned, given: Given, event: int) -> None:
+    prefetch(learned.histories, ahead(given.slots, event + 4))
+    slot = ahead(given.slots, event + 1)
+    model, profile = learned.histories[slot].model, learned.histories[slot].profile
+    prefetch(learned.baselines, slot)
+    prefetch(learned.recents, model)
+    prefetch(learned.peaks, model)
+    prefetch(learned.gates, model)
+    prefetch(learned.frames, model)
+    if profile and len(given.bins):
+        prefetch(learned.profiles, profile)
+        bin = ahead(given.bins, event + 1)
+        for feature in range(given.values.shape[1]):
+            prefetch(learned.days[profile, feature], bin % seasons.DAY_BINS)
+            half_hour = bin // seasons.BINS_PER_WEEK_BIN
+            prefetch(learned.weeks[profile, feature], half_hour % seasons.WEEK_BINS)
 
 
 @helper
@@ -222,6 +241,7 @@ def _forecast(
 ) -> None:
     features = given.values.shape[1]
     for event in range(len(given.slots)):
+        _prefetch_keys(learned, given, event)
         slot, summary = given.slots[event], out.events[event]
         key, has_categories, has_values = learned.histories[slot], False, False
         for field in range(given.categories.shape[1]):

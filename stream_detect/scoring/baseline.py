@@ -19,6 +19,7 @@ BASELINE = record(
     high="f8",
 )
 MOSTLY = 0.6  # the share of repeats that makes a line flat
+WILD = 100.0  # times the range of the other values, for one to be no measurement
 TINY = 1e-300  # in place of a zero that would be divided by
 
 

@@ -62,6 +62,8 @@ def prominence(own: Record, change: float, deviation: float, tuning: Tuning) -> 
 def start(own: Record, base: Record) -> None:
     """The records of the values so far stand in for what was not kept of them."""
     own.today, own.mean = (base.high - base.low) / 4, base.level
+    if own.today > baseline.WILD * max(base.variance**0.5, base.step):
+        own.today = 0
     own.low, own.high = (base.level + base.low) / 2, (base.level + base.high) / 2
 
 

@@ -200,6 +200,11 @@ def learn(own: Series, at: Moment, seen: Look, given: float, tuning: Tuning) -> 
     """Returns whether the gate has adopted its shift."""
     base, chart, normal = own.baseline, own.gate, seen.normal
     value, change, adopts = seen.value, abs(given - base.last) * at.trust, False
+    noise = baseline.Noise(seen.spread, seen.deviation)
+    if baseline.beyond_records(base, value, noise, tuning) > baseline.WILD:
+        # It may be an error code, beside which no fault would look large. A second is believed.
+        baseline.note_records(base, value, at.pace)
+        return False
     if not base.step and 2 <= base.count < tuning.young:
         population.teach_jump(own.population, change, tuning)
     baseline.note_step(base, change, normal.step, tuning)

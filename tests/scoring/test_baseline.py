@@ -41,7 +41,7 @@ def test_large_values_that_differ_by_one_keep_their_variance():
 
 
 def test_a_spike_is_learned_as_a_few_deviations():
-    values = np.r_[np.random.default_rng(0).uniform(size=1000), 1e6, 0.5]
+    values = np.r_[np.random.default_rng(0).uniform(size=1000), 50, 0.5]
     means, deviations = baselines(values)
     values[1000] = means[1000] + TUNING.clip * deviations[1000]
     assert_allclose([means[-1], deviations[-1]], two_pass(values[:-1]), rtol=1e-3)

@@ -236,7 +236,7 @@ def _combine(
             forecast.learn[event] and not tuning.clip < learned.streaks[slot] < tuning.least_memory
         )
         loudest, total, votes, added = -1.0, 0.0, 0.0, 0.0
-        rarest, suspect, explained = 0.0, 0, 1.0  # of single features
+        rarest, suspect, is_a_value, explained = 0.0, 0, False, 1.0  # of single features
         for number in range(len(members)):
             member = members[number]
             size, bare = _size(member, scales, raws, values, largest, result, tuning)
@@ -251,8 +251,7 @@ def _combine(
             alone = rarity
             if member.by_feature:
                 if rarity > rarest:
-                    rarest, suspect = rarity, voice - member.first
-                    result.routine = member.point and values[suspect].routine
+                    rarest, suspect, is_a_value = rarity, voice - member.first, member.point
                 alone = rarity = max(rarity - among, rarity * each)
             elif member.joint and explained > 2:
                 # One feature's long tail is no rarer for being seen twice.
@@ -263,10 +262,10 @@ def _combine(
         if loudest < 0:
             continue
         result.evidence = max(loudest, total / max(votes, 1)) + added
-        result.routine &= rarest > result.evidence / 2
+        if is_a_value and rarest > result.evidence / 2:
+            result.routine, result.repeated = values[suspect].routine, values[suspect].repeated
         if rarest:
             result.suspects |= 1 << suspect % MASK_BITS
-            result.repeated = values[suspect].repeated
             result.deviations = abs(forecast.points[event, suspect])
         if rarest >= tuning.gross:
             result.gross = result.deviations >= tuning.gross

@@ -56,6 +56,12 @@ class _Books(NamedTuple):
     scratch: Singles  # [bin]
 
 
+class _Standing(NamedTuple):
+    fits: float  # the score at which the budget would just be spent
+    is_young: bool  # the monitor, or the key
+    is_spent: bool  # today's share
+
+
 class _Rows(NamedTuple):
     slots: Ints
     clock: Ints
@@ -191,14 +197,25 @@ def _account(
 
 
 @helper
-def _stands_out(
-    found: Record, bars: Floats, is_young: bool, is_spent: bool, tuning: Tuning
-) -> bool:
-    """Whether it is so large that its p-value, which a partition learns slowly, does not matter."""
-    if is_young:
-        return bool(found.size >= tuning.worse and (found.gross or not is_spent))
+def _slack(
+    found: Record, event: Record, bars: Floats, standing: _Standing, tuning: Tuning
+) -> float:
+    """By how much the score may fall short of fitting the budget, for the event's size.
+
+    A few series get the most, as their own faults weigh in the calibration. Among many, the
+    p-value decides, which does not depend on how they are partitioned.
+    """
+    decades_of_keys = max(standing.fits + np.log10(event.gap), 0.0)
+    for_few = max(tuning.leeway - decades_of_keys / 2, 0.0)
     over = max(found.size / max(bars[SIZE], 1.0), found.jump / max(bars[JUMP], 1.0))
-    return bool(found.gross or over >= tuning.leeway)
+    stands_out = found.size >= tuning.worse if standing.is_young else over >= tuning.leeway
+    if found.gross and (stands_out or not standing.is_young):
+        return np.inf
+    if standing.is_young:
+        return 2 * for_few * (stands_out and not standing.is_spent)
+    if stands_out or (event.held and not standing.is_spent):
+        return tuning.leeway + 2 * for_few
+    return for_few * (not standing.is_spent)
 
 
 @kernel
@@ -226,15 +243,12 @@ def _spend(
         passes |= found.jump >= max(bars[JUMP], 1.0)
         is_spent = ledger.spent >= terms.allowance + np.sqrt(terms.allowance)
         is_young = ledger.days < TRUSTED_AFTER or rows.events[row].age < OWN_MODEL_AFTER
-        stands_out = _stands_out(found, bars, is_young, is_spent, tuning)
         fits = -np.log10(_even_share(ledger, terms.allowance))
-        if (is_spent or is_young) and not (terms.plain_only and stands_out):
+        if terms.plain_only:
+            standing = _Standing(fits, is_young, is_spent)
+            passes &= score >= fits - _slack(found, rows.events[row], bars, standing, tuning)
+        elif is_spent or is_young:
             passes &= score >= fits
-        elif terms.plain_only and not (stands_out or rows.events[row].held):
-            # Among many series, a brief move that is barely plain is to be expected. A few
-            # series' scores are given some slack, as their own faults weigh in the calibration.
-            decades_of_keys = max(fits + np.log10(rows.events[row].gap), 0.0)
-            passes &= score >= fits - max(tuning.leeway - decades_of_keys / 2, 0.0)
         if is_spent and ledger.days < TRUSTED_AFTER:  # there are no bars yet
             passes &= not found.repeated and (found.gross or terms.plain_only)
         passed[row] = passes or found.unheard_of

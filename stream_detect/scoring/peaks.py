@@ -88,8 +88,11 @@ def learn_move(own: Record, change: float, deviation: float, gap: float, tuning:
     if int(own.days) == before:
         return
     peak, own.today = max(own.today, deviation), 0.0
+    if before < tuning.patience:  # a fault on the first days must not become the usual peak
+        own.usual = min(own.usual, tuning.worse * peak)
     surprise = min(peak / (own.usual or peak), 1 / tuning.record_margin)
     own.usual = (own.usual or peak) * surprise ** (1 / min(before + 1, 2 * tuning.memory))
     # It fades sooner while it is young: a job or a rush was a surprise only until it was learned.
     fading = 1 / min(2 * own.days, YEAR)
     own.largest = max(own.largest * (own.usual / (own.largest or peak)) ** fading, peak)
+    own.largest = min(own.largest, own.usual / tuning.record_margin)

@@ -77,7 +77,7 @@ def error(
     miss = _nearer(gap, moved) / (slow + medium + fast)
     usual = max(DEVIATION_PER_ERROR * own.error, normal.step / 2)
     if not signed:  # an amount or a count is noisier while it is larger
-        usual *= max((value - miss) / (own.magnitude + usual), 1.0)
+        usual *= min(max((value - miss) / (own.magnitude + usual), 1.0), 2 * tuning.worse)
     # In so far as the forecast follows the series, how days differ is nothing to it.
     excess = normal.excess * min(tuning.clip * slow / (slow + medium + fast), 1.0)
     # The season's steps are known only roughly: the next, and those that the means lag behind.

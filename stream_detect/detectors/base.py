@@ -107,7 +107,7 @@ class Detector(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_unkn
     cause: ClassVar[Cause] = "combination"
     by_feature: ClassVar[bool] = False  # scores each feature, so a skewed one hides no other
     abrupt: ClassVar[bool] = False  # sees only what has just happened, so it finds a second fault
-    adds: ClassVar[float] = 0.0  # the share of its rarity, beyond 1, that is added to the others'
+    adds: ClassVar[bool] = False  # its rarity beyond 2 is added to the others'
     weight: ClassVar[float] = 1.0  # multiplies its rarity
     votes: ClassVar[float] = 1.0  # in the average of those that see the features together
     plain: ClassVar[float] = 1.0  # multiplies the size that it needs to be plainly large

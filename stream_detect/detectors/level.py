@@ -16,7 +16,7 @@ class Level(Detector, frozen=True):
 
     cause: ClassVar[Cause] = "level"
     by_feature: ClassVar[bool] = True
-    adds: ClassVar[float] = 0.5
+    adds: ClassVar[bool] = True
     plain: ClassVar[float] = 0.7
     weight: ClassVar[float] = 0.7
     ordinary: ClassVar[tuple[float, float]] = (1.5, 2.5)

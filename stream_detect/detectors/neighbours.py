@@ -34,6 +34,8 @@ class Search(NamedTuple):
 
 
 class Neighbours(Detector, frozen=True):
+    votes: ClassVar[float] = 2.0  # alone, they rank outliers best
+
     window: Annotated[int, Meta(ge=2, le=2**POSITION_BITS)] = 128
     k: Annotated[int, Meta(ge=1, le=256)] = 10
 
@@ -86,8 +88,6 @@ class Neighbours(Detector, frozen=True):
 
 class Knn(Neighbours, frozen=True):
     """Mean distance to the k nearest points of the window, or with `kth` the k-th distance."""
-
-    votes: ClassVar[float] = 2.0  # alone, it ranks outliers best
 
     kth: bool = False
 

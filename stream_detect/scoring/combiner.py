@@ -26,13 +26,13 @@ MEMBER = record(
     least_p99="f8",
     weight="f8",
     plain="f8",
-    adds="f8",
     votes="f8",  # in the average
     handicap="f8",  # against the average
     witnesses="f8",  # how many of its largest features' sizes are averaged
     by_feature="?",
     point="?",  # it looks at one value alone
     abrupt="?",
+    adds="?",
     joint="?",  # it sees the features together
 )
 COMBINED = record(
@@ -257,7 +257,7 @@ def _combine(
                 # One feature's long tail is no rarer for being seen twice.
                 alone = min(rarity, rarest)
             loudest = max(loudest, alone - member.handicap / max(alone, 1.0), 0.0)
-            added += member.adds * max(rarity - tuning.leeway, 0.0)
+            added += member.adds * max(rarity - 2, 0.0)
             total, votes = total + rarity * member.votes, votes + member.votes
         if loudest < 0:
             continue

@@ -126,15 +126,13 @@ class Radius(Neighbours, frozen=True):
 
 
 @helper
-def _euclidean(window: Array, point: Singles, present: Bools, distances: Singles) -> None:
+def _squares(window: Array, point: Singles, present: Bools, distances: Singles) -> None:
     for feature in range(len(point)):
         if present[feature]:
             value, column = point[feature], window[feature]
             for position in range(len(distances)):
                 gap = column[position] - value
                 distances[position] += gap * gap
-    for position in range(len(distances)):
-        distances[position] = np.sqrt(distances[position])
 
 
 @helper
@@ -186,13 +184,13 @@ def _search(
     nearest: Singles,
 ) -> None:
     size = windows.shape[2]
+    squared = points.shape[1] <= FEW_FEATURES or reach > 0
     position_mask = np.uint32(2**POSITION_BITS - 1)
     all_bits = all_distances.view(np.uint32)
     for event in range(len(models)):
         model, soon = models[event], ahead(models, event + 2)
-        prefetch(windows, soon)
-        prefetch(densities, soon)
         prefetch(counters, soon)
+        prefetch(densities, soon)
         window, density, counter = windows[model], densities[model], counters[model]
         filled = min(int(counter[STORED]), size)
         mean, blur = 1.0, BLUR + grain[event]
@@ -200,23 +198,25 @@ def _search(
             distances, ranks = all_distances[:filled], all_ranks[:filled]
             for index in range(filled):
                 distances[index] = 0
-            if points.shape[1] <= FEW_FEATURES or reach:
-                _euclidean(window, points[event], present[event], distances)
+            if squared:
+                _squares(window, points[event], present[event], distances)
             else:
                 _manhattan(window, points[event], present[event], distances)
             # Positive floats sort as their bits do, and the lowest bits can carry the position.
             for index in range(filled):
                 ranks[index] = (all_bits[index] & ~position_mask) | np.uint32(index)
             radius = reach or 1.5 * max(counter[CUT], blur)
-            within = _count_within(distances, np.float32(radius))
+            within = _count_within(distances, np.float32(radius * radius if squared else radius))
             count = min(k, filled)
             total = distance = their_density = 0.0
             floor = np.uint32(0)
             for order in range(count):
+                if order < points.shape[1]:  # a little at a time, or the processor drops some
+                    prefetch(windows[soon], order)
                 rank = _least_from(ranks, floor)
                 floor = np.uint32(rank + 1)
                 position = rank & position_mask
-                distance = distances[position]
+                distance = np.sqrt(distances[position]) if squared else distances[position]
                 total += distance
                 their_density += density[position]
                 if order == 0:

@@ -223,6 +223,7 @@ def _combine(
     for event in range(len(combined)):
         result, summary, slot = combined[event], forecast.events[event], learned.slots[event]
         prefetch(learned.scales, ahead(learned.models, event + 2))
+        prefetch(forecast.values, min(event + 2, len(combined) - 1))
         scales, raws, values = (
             learned.scales[learned.models[event]],
             heard[:, event],

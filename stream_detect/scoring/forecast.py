@@ -211,14 +211,13 @@ def _compare(told: Record, own: Series, at: Moment, seen: Look, tuning: Tuning) 
     # At a level that is held or was left, records come naturally.
     settled = gate.is_learning(own.gate, at.length) and not seen.returned
     beyond = baseline.beyond_records(own.baseline, seen.value, noise, tuning) * settled
-    told.beyond, told.familiar = min(beyond, LARGEST), 1
+    told.beyond = min(beyond, LARGEST)
     calmer = min(seen.spread / (np.sqrt(own.baseline.variance) + baseline.TINY), 1.0)
     usual = past.usual * calmer * (past.days > tuning.patience)
     told.routine = abs(seen.departure) < tuning.worse * usual
     told.repeated = abs(seen.departure) < tuning.worse * max(past.largest, past.today)
     told.prominence = 0 if past.days else np.nan
-    if abs(seen.departure) > seen.spread and past.largest > abs(seen.departure):
-        told.familiar = min(past.largest / abs(seen.departure), LARGEST)
+    told.familiar = min(max(past.largest / max(abs(seen.departure), seen.spread), 1.0), LARGEST)
     if past.days and (seen.change > tuning.leeway or beyond):
         found = peaks.prominence(past, seen.change, seen.unit, tuning)
         for share in beyond, peaks.beyond_records(past, seen.value, noise, tuning):

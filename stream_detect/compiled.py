@@ -78,6 +78,14 @@ def _helper_sources(names: dict[str, Any]) -> list[int]:
     return sums
 
 
+def direct(call: partial[object]) -> partial[object]:
+    """The same call, without numba working out its arguments' types each time."""
+    if not isinstance(call.func, Dispatcher):
+        return call
+    kernel: Any = call.func
+    return partial(kernel.compile(tuple(map(kernel.typeof_pyval, call.args))), *call.args)
+
+
 def plain_python(function: Function) -> Function:
     """A helper, for Python to call."""
     return getattr(function, "py_func", function)

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from inspect import getdoc
 from math import isfinite, isnan, nan
 from numbers import Real
+from struct import pack_into
 from typing import Any, ClassVar, NamedTuple
 from zlib import crc32
 
@@ -31,6 +32,12 @@ NUMERIC = float, int, Real  # the first two are there because they are quick to 
 
 # An event's finite numbers, and the hashes of its other values.
 Event = tuple[dict[Hashable, float], dict[Hashable, int]]
+
+
+class _Scored(NamedTuple):
+    given: dict[Any, Any]
+    event: Event
+    score: float
 
 
 class _Pair(NamedTuple):
@@ -56,14 +63,15 @@ class _Adapter(AnomalyDetector):
         self._scorer: Scorer | None = None
         self._recent: deque[Event] = deque(maxlen=REPLAYED)
         self._waiting: list[Event] = []
-        self._last: tuple[Event, float] | None = None
+        self._last: _Scored | None = None
         self._pair: _Pair | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pair": None}
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
-        event = numbers, texts = self._read(x)
+        last = self._last
+        event = numbers, texts = last.event if last and last.given == x else self._read(x)
         if not (numbers.keys() <= self._numbers.keys() and texts.keys() <= self._texts.keys()):
             self._widen(event)
         self._recent.append(event)
@@ -74,12 +82,11 @@ class _Adapter(AnomalyDetector):
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """-log10 of the chance of so odd an event: 4 is one in 10,000. 0 while `warming`."""
-        event = self._read(x)
         # river's filters score each event again before they learn it.
-        if self._last is None or self._last[0] != event:
-            score = self._score(event)
-            self._last = event, 0.0 if isnan(score) else score
-        return self._last[1]
+        if self._last is None or self._last.given != x:
+            score = self._score(event := self._read(x))
+            self._last = _Scored(dict(x), event, 0.0 if isnan(score) else score)
+        return self._last.score
 
     @property
     def warming(self) -> bool:
@@ -146,12 +153,13 @@ class _Adapter(AnomalyDetector):
         return values, hashes
 
     def _fill(self, values: Floats, hashes: Hashes, events: list[Event]) -> None:
+        """Packing is several times as fast as numpy's reading of lists."""
         if self._numbers:
-            values[:] = [
-                [numbers.get(name, nan) for name in self._numbers] for numbers, _ in events
-            ]
+            cells = [numbers.get(name, nan) for numbers, _ in events for name in self._numbers]
+            pack_into(f"{len(cells)}d", values.data, 0, *cells)
         if self._texts:
-            hashes[:] = [[texts.get(name, 0) for name in self._texts] for _, texts in events]
+            marks = [texts.get(name, 0) for _, texts in events for name in self._texts]
+            pack_into(f"{len(marks)}Q", hashes.data, 0, *marks)
 
 
 class Ensemble(_Adapter):

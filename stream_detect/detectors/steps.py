@@ -11,13 +11,14 @@ from typing import ParamSpec
 import numpy as np
 
 from stream_detect.arrays import Floats
+from stream_detect.compiled import direct
 
 Arguments = ParamSpec("Arguments")
 
 
 class Steps:
     def __init__(self) -> None:
-        self.calls: list[Callable[[], object]] = []
+        self.calls: list[partial[object]] = []
 
     def add(
         self, step: Callable[Arguments, object], *given: Arguments.args, **named: Arguments.kwargs
@@ -30,6 +31,10 @@ class Steps:
         array = np.empty(shape)
         self.add(array.fill, value)
         return array
+
+    def make_direct(self) -> None:
+        """Worth it only for steps that run many times."""
+        self.calls = list(map(direct, self.calls))
 
     def run(self) -> None:
         for call in self.calls:

@@ -169,7 +169,7 @@ def _pass_time(key: Record, given: Given, event: int, tuning: Tuning) -> None:
 @helper
 def _prefetch_keys(learned: _Learned, given: Given, event: int) -> None:
     prefetch(learned.histories, ahead(given.slots, event + 4))
-    slot = ahead(given.slots, event + 1)
+    slot = ahead(given.slots, event + 2)
     model, profile = learned.histories[slot].model, learned.histories[slot].profile
     prefetch(learned.baselines, slot)
     prefetch(learned.recents, model)
@@ -178,7 +178,7 @@ def _prefetch_keys(learned: _Learned, given: Given, event: int) -> None:
     prefetch(learned.frames, model)
     if profile and len(given.bins):
         prefetch(learned.profiles, profile)
-        bin = ahead(given.bins, event + 1)
+        bin = ahead(given.bins, event + 2)
         for feature in range(given.values.shape[1]):
             prefetch(learned.days[profile, feature], bin % seasons.DAY_BINS)
             half_hour = bin // seasons.BINS_PER_WEEK_BIN

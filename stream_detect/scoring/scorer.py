@@ -112,8 +112,9 @@ class Scorer:
         """
         given = Given(slots, values, categories, learn, NO_TIMES, NO_TIMES)
         while True:
-            steps, due, scored = Steps(), self._until_review(), self._state.shared["scored"]
+            steps, due, scored = Steps(), self._until_review(), self._state.shared["scored"].data
             scores = self.plan(steps, given).scores
+            steps.make_direct()
             while (learned := sum(learn.tolist())) < due:
                 steps.run()
                 scored[0] += learned

@@ -1,6 +1,7 @@
 """Makes a first run, which compiles, say so and use a second core."""
 
 import atexit
+import gc
 import json
 import logging
 import subprocess
@@ -14,6 +15,9 @@ from numba.core import event
 
 log = logging.getLogger(__name__)
 
+RARELY = 100_000  # objects between collections, which would take a tenth of the compiler's time
+SLOW_TO_REACH_THE_SCORER = "stream_detect.kafka.", "stream_detect.events.json."
+
 
 class _FirstRun(event.Listener):
     """Listens to numba, which raises its event only for what its cache lacks."""
@@ -22,6 +26,7 @@ class _FirstRun(event.Listener):
         # A frozen program's executable is not Python, and an embedded Python may have none.
         self.may_share = bool(sys.executable) and not getattr(sys, "frozen", False)
         self._said = False
+        self._thresholds: list[tuple[int, int, int]] = []  # of the collector; compilations nest
         self._scorers: dict[str, None] = {}
 
     def expect(self, choices: Sequence[object], features: int, categories: int) -> None:
@@ -30,8 +35,10 @@ class _FirstRun(event.Listener):
         self._scorers[scorer] = None
 
     def on_start(self, event: Any) -> None:
+        self._thresholds.append(gc.get_threshold())
+        gc.set_threshold(RARELY)
         dispatcher = event.data["dispatcher"]
-        if not dispatcher.py_func.__module__.startswith("stream_detect."):
+        if not (module := dispatcher.py_func.__module__).startswith("stream_detect."):
             return
         if not self._said:
             self._said = True
@@ -41,15 +48,16 @@ class _FirstRun(event.Listener):
         if self.may_share and self._scorers and dispatcher.stats.cache_path:
             self.may_share = False
             with suppress(OSError):  # the child only saves time
-                self._share()
+                self._share(module.startswith(SLOW_TO_REACH_THE_SCORER))
 
     def on_end(self, event: Any) -> None:
-        pass
+        gc.set_threshold(*self._thresholds.pop())
 
-    def _share(self) -> None:
+    def _share(self, forecast_first: bool) -> None:
         """Whatever fails in the child fails here too, with a proper message."""
+        command = [sys.executable, "-P", "-m", "stream_detect.scoring.precompile"]
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "stream_detect.scoring.precompile", *self._scorers],
+            [*command, json.dumps(forecast_first), *self._scorers],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

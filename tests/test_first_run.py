@@ -29,6 +29,7 @@ def start_compiling(cache):
     first_run = _FirstRun()
     first_run.expect(["zscore"], 1, 0)
     first_run.on_start(SimpleNamespace(data={"dispatcher": njit(cache=cache)(split)}))
+    first_run.on_end(None)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A program that fills numba's cache from a scorer's last kernel, while its parent starts from
-the first. Each argument is a scorer, as `first_run.py` notes it.
+the first. A parent with much else to compile leaves it the forecast too, and says so in the first
+argument. Each further one is a scorer, as `first_run.py` notes it.
 """
 
 import json
@@ -15,11 +16,12 @@ from stream_detect.state import State
 
 if __name__ == "__main__":
     FIRST_RUN.may_share = False
-    for choices, features, categories in map(json.loads, sys.argv[1:]):
+    forecast_first, *scorers = map(json.loads, sys.argv[1:])
+    for choices, features, categories in scorers:
         state, steps = State(), Steps()
         scorer = Scorer(state, choices, features, categories)
         slots, learn = np.empty(0, np.int64), np.empty(0, np.bool_)
         values, hashes = np.empty((0, features)), np.empty((0, categories), np.uint64)
         scorer.plan(steps, Given(slots, values, hashes, learn, slots, slots))
-        for step in reversed(steps.calls):
+        for step in steps.calls[:forecast_first] + steps.calls[::-1]:
             step()

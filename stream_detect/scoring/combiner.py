@@ -1,7 +1,7 @@
-"""The detectors' voices, pooled into how unusual an event is and how large.
+"""The detectors' channels, pooled into how unusual an event is and how large.
 
 Its evidence is the mean rarity of the detectors that see its features together, as in Fisher's
-method, or one loud detector's own, less a handicap. Its size is 1 or more if it is plainly large.
+method, or one detector's own, less a handicap. Its size is 1 or more if it is plainly large.
 """
 
 from collections import Counter
@@ -14,13 +14,13 @@ import numpy as np
 from stream_detect.arrays import Array, Floats, Ints, Record, record
 from stream_detect.compiled import columns, helper, kernel, prefetch
 from stream_detect.detectors.base import Detector, Events, Findings, ahead
-from stream_detect.scoring import peaks, voices
+from stream_detect.scoring import peaks, tails
 from stream_detect.scoring.forecast import MASK_BITS, Forecast
 from stream_detect.scoring.tuning import Tuning
 from stream_detect.state import State
 
 MEMBER = record(
-    first="i8",  # its voices
+    first="i8",  # its channels
     stop="i8",
     least_p90="f8",  # these as `Detector` has them
     least_p99="f8",
@@ -49,7 +49,7 @@ COMBINED = record(
 
 
 class _Learned(NamedTuple):
-    scales: Array  # [model, voice]
+    scales: Array  # [model, channel]
     streaks: Array  # [key]: its unusual events in a row
     slots: Ints
     models: Ints
@@ -63,7 +63,7 @@ class Combiner:
         order = sorted(detectors.items(), key=lambda item: (not item[1].by_feature, repr(item[1])))
         self._state, self._tuning = state, tuning
         self._members = np.zeros(len(order), MEMBER)
-        self._voices: dict[str, slice] = {}
+        self._channels: dict[str, slice] = {}
         fields, repeats, first = [], Counter[str](), 0
         for member, (name, each) in zip(self._members, order, strict=True):
             member.first, member.stop = first, first + (features if each.by_feature else 1)
@@ -80,10 +80,10 @@ class Combiner:
             if member.joint and features == 1 and order[0][1].by_feature:
                 # One feature has no combinations, so its own score speaks for these.
                 member.votes, member.weight, member.plain = 0, each.weight / tuning.solo, np.inf
-            self._voices[name], first = slice(member.first, member.stop), member.stop
+            self._channels[name], first = slice(member.first, member.stop), member.stop
             # A field for each detector, so that the others keep theirs when the list changes.
             repeats[method := type(each).__name__] += 1
-            fields.append((f"{method}{repeats[method]}", voices.SCALE, (first - member.first,)))
+            fields.append((f"{method}{repeats[method]}", tails.SCALE, (first - member.first,)))
         if self._members["votes"].any():
             # There are many single features, and they alone say nothing of the others.
             self._members["handicap"] = tuning.solo / np.where(self._members["by_feature"], 1, 3)
@@ -92,9 +92,9 @@ class Combiner:
 
     @property
     def _scales(self) -> Array:
-        """[model, voice]."""
+        """[model, channel]."""
         stored = self._state.models["scales"]
-        return stored.view(voices.SCALE).reshape(len(stored), -1)
+        return stored.view(tails.SCALE).reshape(len(stored), -1)
 
     def loosen(self, models: Ints) -> None:
         """Let these copies of the shared model soon find scales of their own.
@@ -114,23 +114,23 @@ class Combiner:
     def plan(
         self, findings: Mapping[str, Findings], events: Events, forecast: Forecast
     ) -> tuple[Array, dict[str, Floats]]:
-        """COMBINED for each event, and each detector's rarities as [voice, event]."""
+        """COMBINED for each event, and each detector's rarities as [channel, event]."""
         scales = self._scales
-        heard, combined = columns(scales.shape[1], len(events)), np.empty(len(events), COMBINED)
-        raws = [np.atleast_2d(findings[name].raw) for name in self._voices]
-        events.steps.add(partial(np.concatenate, raws, out=heard[:, : len(events)]))
+        rarities, combined = columns(scales.shape[1], len(events)), np.empty(len(events), COMBINED)
+        raws = [np.atleast_2d(findings[name].raw) for name in self._channels]
+        events.steps.add(partial(np.concatenate, raws, out=rarities[:, : len(events)]))
         learned = _Learned(scales, self._state.keys["streak"], events.slots, events.models)
         largest = np.empty(int(self._tuning.witnesses))
         events.steps.add(
-            _combine, self._members, learned, forecast, self._tuning, largest, heard, combined
+            _combine, self._members, learned, forecast, self._tuning, largest, rarities, combined
         )
-        return combined, {name: heard[self._voices[name], : len(events)] for name in findings}
+        return combined, {name: rarities[self._channels[name], : len(events)] for name in findings}
 
 
 @helper
-def _bit(member: Record, voice: int) -> int:
-    """The set of features that a voice speaks of."""
-    return int(1 << (voice - member.first) % MASK_BITS) if member.by_feature else -1
+def _bit(member: Record, channel: int) -> int:
+    """The set of features that a channel speaks of."""
+    return int(1 << (channel - member.first) % MASK_BITS) if member.by_feature else -1
 
 
 @helper
@@ -154,21 +154,21 @@ def _size(
     result: Record,
     tuning: Tuning,
 ) -> tuple[float, float]:
-    """A detector's size over what would be plain, and that of its largest voice as it stands."""
+    """A detector's size over what would be plain, and that of its largest channel as it stands."""
     bare, witnesses, suspects, culprits = 1.0, 0, 0, 0
-    for voice in range(member.first, member.stop):
-        p90, p99 = voices.percentiles(scales[voice], member, tuning)
-        prominent = member.abrupt and values[voice - member.first].prominence > 0
-        if not raws[voice] > (0 if prominent else p99):
+    for channel in range(member.first, member.stop):
+        p90, p99 = tails.percentiles(scales[channel], member, tuning)
+        prominent = member.abrupt and values[channel - member.first].prominence > 0
+        if not raws[channel] > (0 if prominent else p99):
             continue
-        size = raws[voice] / np.sqrt(p90 * p99)
-        bare = max(bare, size * (raws[voice] > p99))
+        size = raws[channel] / np.sqrt(p90 * p99)
+        bare = max(bare, size * (raws[channel] > p99))
         if not member.by_feature:
-            is_known = not member.joint or scales[voice].count >= tuning.young
+            is_known = not member.joint or scales[channel].count >= tuning.young
             return size / (tuning.plain * member.plain) * is_known, bare
-        size = _feature_size(member, size, values[voice - member.first], tuning)
-        suspects |= _bit(member, voice) * (size >= 1)
-        culprits |= _bit(member, voice) * (size >= tuning.leeway)
+        size = _feature_size(member, size, values[channel - member.first], tuning)
+        suspects |= _bit(member, channel) * (size >= 1)
+        culprits |= _bit(member, channel) * (size >= tuning.leeway)
         size *= tuning.clip  # a feature bears witness from this far below plain
         for place in range(witnesses):
             largest[place], size = max(largest[place], size), min(largest[place], size)
@@ -185,26 +185,26 @@ def _size(
 
 
 @helper
-def _hear(
+def _rate(
     member: Record, scales: Array, raws: Floats, learn: bool, held: int, tuning: Tuning
 ) -> tuple[float, int]:
-    """Rate a detector's voices in place, and learn them. Returns the loudest, or -1, and which."""
-    loudest, which = -1.0, 0
-    for voice in range(member.first, member.stop):
-        raw, scale = raws[voice], scales[voice]
+    """Rate a detector's channels in place, and learn them. Returns the most, or -1, and which."""
+    highest, which = -1.0, 0
+    for channel in range(member.first, member.stop):
+        raw, scale = raws[channel], scales[channel]
         if np.isnan(raw):
             continue
         if member.joint and scale.count < tuning.young:
-            raws[voice] = np.nan
+            raws[channel] = np.nan
             if learn:
-                voices.start(scale, raw, tuning)
+                tails.start(scale, raw, tuning)
             continue
-        p90, p99 = voices.percentiles(scale, member, tuning)
-        if learn and (not held or member.abrupt or not held & _bit(member, voice)):
-            voices.track(scale, raw, p90, p99, tuning)
-        raws[voice] = rarity = voices.rarity(raw, p90, p99) * member.weight
-        which, loudest = voice if rarity > loudest else which, max(loudest, rarity)
-    return loudest, which
+        p90, p99 = tails.percentiles(scale, member, tuning)
+        if learn and (not held or member.abrupt or not held & _bit(member, channel)):
+            tails.track(scale, raw, p90, p99, tuning)
+        raws[channel] = rarity = tails.rarity(raw, p90, p99) * member.weight
+        which, highest = channel if rarity > highest else which, max(highest, rarity)
+    return highest, which
 
 
 @kernel
@@ -214,10 +214,10 @@ def _combine(
     forecast: Forecast,
     tuning: Tuning,
     largest: Floats,
-    heard: Floats,
+    rarities: Floats,
     combined: Array,
 ) -> None:
-    """Turns `heard[voice, event]` into rarities, and pools them."""
+    """`rarities[channel, event]` holds raw scores at first. Rates them, and pools them."""
     features = forecast.values.shape[1]
     among, each = np.log10(max(features, 1)), 1 / max(features, 1)
     for event in range(len(combined)):
@@ -226,7 +226,7 @@ def _combine(
         prefetch(forecast.values, min(event + 2, len(combined) - 1))
         scales, raws, values = (
             learned.scales[learned.models[event]],
-            heard[:, event],
+            rarities[:, event],
             forecast.values[event],
         )
         result.size = result.jump = result.deviations = result.suspects = 0
@@ -236,7 +236,7 @@ def _combine(
         learn = (
             forecast.learn[event] and not tuning.clip < learned.streaks[slot] < tuning.least_memory
         )
-        loudest, total, votes, added = -1.0, 0.0, 0.0, 0.0
+        highest, total, votes, added = -1.0, 0.0, 0.0, 0.0
         rarest, suspect, is_a_value, explained = 0.0, 0, False, 1.0  # of single features
         for number in range(len(members)):
             member = members[number]
@@ -246,23 +246,23 @@ def _combine(
                 explained = max(explained, bare * member.by_feature)
                 result.size = max(result.size, size)
                 result.jump = max(result.jump, size * member.abrupt)
-            rarity, voice = _hear(member, scales, raws, learn, summary.held, tuning)
+            rarity, channel = _rate(member, scales, raws, learn, summary.held, tuning)
             if rarity < 0:
                 continue
             alone = rarity
             if member.by_feature:
                 if rarity > rarest:
-                    rarest, suspect, is_a_value = rarity, voice - member.first, member.point
+                    rarest, suspect, is_a_value = rarity, channel - member.first, member.point
                 alone = rarity = max(rarity - among, rarity * each)
             elif member.joint and explained > 2:
                 # One feature's long tail is no rarer for being seen twice.
                 alone = min(rarity, rarest)
-            loudest = max(loudest, alone - member.handicap / max(alone, 1.0), 0.0)
+            highest = max(highest, alone - member.handicap / max(alone, 1.0), 0.0)
             added += member.adds * max(rarity - 2, 0.0)
             total, votes = total + rarity * member.votes, votes + member.votes
-        if loudest < 0:
+        if highest < 0:
             continue
-        result.evidence = max(loudest, total / max(votes, 1)) + added
+        result.evidence = max(highest, total / max(votes, 1)) + added
         if is_a_value and rarest > result.evidence / 2:
             result.routine, result.repeated = values[suspect].routine, values[suspect].repeated
         if rarest:

@@ -32,12 +32,12 @@ class Evidence(NamedTuple):
     categories: int
     detectors: dict[str, Detector]
     findings: dict[str, Findings]
-    rarities: dict[str, Floats]  # [voice, event] of each detector
+    rarities: dict[str, Floats]  # [channel, event] of each detector
     combined: Array  # of `combiner.COMBINED`
     scores: Floats
 
     def votes(self, rows: Ints) -> list[Floats]:
-        """Each detector's score: that of its loudest voice, allowing for how many it has."""
+        """Each detector's score: that of its highest channel, allowing for how many it has."""
         return [
             np.maximum(np.fmax.reduce(own[:, rows]) - np.log10(len(own)), 0)
             for own in self.rarities.values()
@@ -51,20 +51,20 @@ class Evidence(NamedTuple):
         return squares / (2 * math.log(10))  # as if each feature were normal
 
     def explain(self, rows: Ints) -> Explanation:
-        """Explain each row as its loudest detector sees it, unless a value is plainly out."""
+        """Explain each row by the detector that rates it highest, unless a value is plainly out."""
         forecast = self.forecast
         points, features = forecast.points[rows], forecast.points.shape[1]
         values = forecast.values[rows]
         expected, spread = values["expected"], values["spread"]
         blame = np.zeros((len(rows), features + self.categories))
-        alone, loudest = self._alone(rows), np.nan_to_num(self.votes(rows), nan=-1).argmax(axis=0)
+        alone, highest = self._alone(rows), np.nan_to_num(self.votes(rows), nan=-1).argmax(axis=0)
         blame[:, :features] = np.minimum(alone, PLAINLY_OUT + np.log1p(alone))
         causes = np.full(len(rows), "value", dtype=object)
         plain = (blame >= PLAINLY_OUT).any(axis=1)
         for number, (name, found) in enumerate(self.findings.items()):
             detector = self.detectors[name]
             cause = detector.cause
-            chosen = np.flatnonzero((loudest == number) & (~plain | (cause == "category")))
+            chosen = np.flatnonzero((highest == number) & (~plain | (cause == "category")))
             if not len(chosen):
                 continue
             source, unit = rows[chosen], forecast.units[rows[chosen]]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from stream_detect.scoring import calibration, combiner, voices
+from stream_detect.scoring import calibration, combiner, tails
 from stream_detect.scoring.tuning import TUNING
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
@@ -15,32 +15,32 @@ pytestmark = pytest.mark.usefixtures("uncompiled")
 def test_rarity_is_that_of_the_generalised_pareto_law_with_those_percentiles(shape):
     law = stats.genpareto(shape, scale=3)
     raws = law.isf(np.logspace(-2, -12, 30))
-    ours = [voices.rarity(raw, *law.ppf([0.9, 0.99])) for raw in [law.ppf(0.9), *raws]]
+    ours = [tails.rarity(raw, *law.ppf([0.9, 0.99])) for raw in [law.ppf(0.9), *raws]]
     assert_allclose(ours, [1, *-np.log10(law.sf(raws))])
 
 
 def test_a_light_tail_is_taken_as_exponential():
     law = stats.expon(loc=4)
     raws = law.isf(np.logspace(-1, -12, 30))
-    ours = [voices.rarity(raw, *law.ppf([0.9, 0.99])) for raw in raws]
+    ours = [tails.rarity(raw, *law.ppf([0.9, 0.99])) for raw in raws]
     assert_allclose(ours, -np.log10(law.sf(raws)))
 
 
 @pytest.mark.parametrize("p99", [1.2, 2, 2.001, 30])
 def test_rarity_rises_from_zero(p99):
-    rarities = [voices.rarity(raw, 1, p99) for raw in np.r_[0, np.logspace(-3, 9, 200)]]
+    rarities = [tails.rarity(raw, 1, p99) for raw in np.r_[0, np.logspace(-3, 9, 200)]]
     assert rarities[0] == 0 and (np.diff(rarities) > 0).all()
 
 
 @pytest.mark.parametrize("law", [stats.halfnorm(), stats.expon(scale=1e3), stats.lognorm(1)])
 def test_tracked_percentiles_are_near_those_of_the_sorted_scores(law):
     raws, tracked = law.rvs(6000, np.random.default_rng(0)), []
-    [scale], [member] = np.zeros(1, voices.SCALE), np.zeros(1, combiner.MEMBER)
+    [scale], [member] = np.zeros(1, tails.SCALE), np.zeros(1, combiner.MEMBER)
     for raw in raws:
         if scale.count < TUNING.young:
-            voices.start(scale, raw, TUNING)
+            tails.start(scale, raw, TUNING)
         else:
-            voices.track(scale, raw, *voices.percentiles(scale, member, TUNING), TUNING)
+            tails.track(scale, raw, *tails.percentiles(scale, member, TUNING), TUNING)
         tracked.append((scale.p90, scale.p99))
     assert_allclose(np.mean(tracked[3000:], axis=0), np.percentile(raws, [90, 99]), rtol=0.12)
 

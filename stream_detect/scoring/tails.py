@@ -1,6 +1,6 @@
 """Makes detectors' raw scores comparable, by each key's own percentiles of them.
 
-A voice is a detector, or one feature of a detector that scores each. Its 90th and 99th percentile
+A channel is a detector, or one feature of a detector that scores each. Its 90th and 99th percentile
 fix a generalised Pareto tail, and so the rarity of a score: roughly -log10 p. Its size is the
 score over those percentiles. A long tail makes a big value less rare, but no smaller.
 """

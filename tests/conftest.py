@@ -6,7 +6,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from stream_detect.compiled import plain_python
 from stream_detect.engine.alerting import budget
-from stream_detect.scoring import calibration, voices
+from stream_detect.scoring import calibration, tails
 from tests import apache_kafka
 from tests.servers import eventually
 
@@ -52,6 +52,6 @@ def pytest_make_collect_report():
 @pytest.fixture
 def uncompiled(monkeypatch):
     """Lets a test call helpers that otherwise only kernels can. It may not compile a kernel."""
-    for module in budget, calibration, voices:
+    for module in budget, calibration, tails:
         for name, member in vars(module).copy().items():
             monkeypatch.setattr(module, name, plain_python(member))

@@ -16,10 +16,12 @@ from stream_detect.scoring.baseline import TINY
 from stream_detect.scoring.tuning import Tuning
 
 DAY_BINS, WEEK_BINS = 288, 336
-BINS_PER_WEEK_BIN = 7 * DAY_BINS // WEEK_BINS
+DAYS_IN_WEEK = 7
+BINS_PER_WEEK_BIN = DAYS_IN_WEEK * DAY_BINS // WEEK_BINS
 
 # `centre` counts from the profile's anchor, and `spread` is how far forecasts missed there.
-BIN = record(centre="f4", spread="f4", visits="u1")
+# `kept` counts the visits in a row at which the series left its plain level as expected.
+BIN = record(centre="f4", spread="f4", visits="u1", kept="u1")
 # The values of the bin that is being passed through. It is learned once it is over.
 VISIT = record(count="f8", total="f8", errors="f8", squares="f8", worst="f8")
 # The running regression of values on a season's effect, whose slope is that season's weight.
@@ -129,6 +131,25 @@ def expect(
 
 
 @helper
+def certain(effect: Effect, usual: Standing) -> Effect:
+    spread = min(effect.spread, usual.spread)
+    return Effect(effect.day, effect.week, effect.day, effect.trusted_week, spread, 0.0, 0.0, True)
+
+
+@helper
+def is_skipped(profile: Record, days: Array, value: float, usual: Standing) -> bool:
+    """Whether this value ends a bin that has always held a job, and today has not.
+
+    A job that fills only part of its bin gives it a wide spread, which would hide that.
+    """
+    seen, visit = days[profile.bin % DAY_BINS], profile.day
+    if seen.kept < DAYS_IN_WEEK or (visit.count + 1.5) * usual.gap * DAY_BINS < 1:
+        return False
+    mean = (visit.total + value - profile.anchor) / (visit.count + 1)
+    return bool(abs(profile.anchor + mean - usual.level) < usual.spread)
+
+
+@helper
 def _learn_bin(seen: Record, visit: Record, plain: float, usual: float, tuning: Tuning) -> None:
     """`plain` is where the bin would lie without this season."""
     centre, squares = visit.total / visit.count, visit.squares / visit.count
@@ -138,6 +159,8 @@ def _learn_bin(seen: Record, visit: Record, plain: float, usual: float, tuning: 
         scatter = np.sqrt(max(squares - (visit.errors / visit.count) ** 2, 0.0))
         seen.centre, seen.spread, seen.visits = centre, min(scatter, LARGEST), 1
         return
+    is_kept = (centre - plain) * np.sign(seen.centre - plain) > tuning.hold * usual
+    seen.kept = min(seen.kept + 1, 255) * is_kept
     # From now on a surprise is clipped, so that one fault is not expected again tomorrow.
     seen.visits = min(seen.visits, 254) + 1
     visits = np.float64(seen.visits)
@@ -223,7 +246,7 @@ def shift(profile: Record, days: Array, weeks: Array, amount: float, held: float
     profile.day.total -= amount * profile.day.count
     profile.week.total -= amount * profile.week.count
     half_hour = profile.bin // BINS_PER_WEEK_BIN
-    for back in range(1, min(int(held * WEEK_BINS / 7) + 1, len(weeks))):
+    for back in range(1, min(int(held * WEEK_BINS / DAYS_IN_WEEK) + 1, len(weeks))):
         seen = weeks[(half_hour - back) % WEEK_BINS]
         if seen.visits == 1:
             seen.centre = baseline.clipped(seen.centre - amount, LARGEST)

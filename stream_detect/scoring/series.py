@@ -100,6 +100,8 @@ def look(own: Series, at: Moment, value: float, tuning: Tuning) -> Look:
         effect = seasons.expect(
             own.profile, own.days, own.weeks, at.bin, _standing(own, at), tuning
         )
+        if seasons.is_skipped(own.profile, own.days, value, _standing(own, at)):
+            effect = seasons.certain(effect, _standing(own, at))
     normal = _normal(own, effect, value - (value - own.baseline.last) * (1 - at.trust), tuning)
     expected, spread = normal.level + normal.effect, max(normal.spread, normal.doubt / 2)
     value -= (value - expected) * (1 - at.trust)

@@ -31,7 +31,9 @@ def test_an_outage_in_office_hours_when_nights_are_as_low(season, step, opens, d
         (60, 137, 10, 16),
         (30, 1380, 10, 10),
         (300, 750, 20, 18),
-        pytest.param(60, 137, 5, 16, marks=pytest.mark.xfail(reason="it fills no five-minute bin")),
+        (60, 137, 5, 16),
+        (30, 362, 2, 11),
+        (60, 1438, 4, 17),
     ],
 )
 def test_a_daily_job_that_does_not_run(season, step, minute, minutes, day):

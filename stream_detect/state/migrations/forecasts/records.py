@@ -37,7 +37,7 @@ GATE = np.dtype(
     + _doubles("since reviewed shift shift_variance reviewed_shift previous")
 )
 FRAME = np.dtype(_doubles("centre unit"))
-BIN = np.dtype([("centre", "f4"), ("spread", "f4"), ("visits", "u1")])
+BIN = np.dtype([("centre", "f4"), ("spread", "f4"), ("visits", "u1"), ("kept", "u1")])
 VISIT = np.dtype(_doubles("count total errors squares worst"))
 FIT = np.dtype(_doubles("products squares"))
 PROFILE = np.dtype(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from stream_detect.arrays import Bools, Floats, Hashes, Ints, Singles
+from stream_detect.arrays import Array, Bools, Floats, Hashes, Ints, Singles
 from stream_detect.compiled import helper
 from stream_detect.detectors.steps import Steps
 from stream_detect.state import State
@@ -27,6 +27,11 @@ OWN_MODEL_AFTER = 64
 def ahead(rows: Ints, event: int) -> int:
     """The row to prefetch for an event that may lie beyond the batch."""
     return int(rows[min(event, len(rows) - 1)])
+
+
+def as_records(stored: Array, fields: np.dtype[Any]) -> Array:
+    """The same memory, with names for the last axis. Snapshots hold the plain array."""
+    return stored.view(fields)[..., 0]
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,15 @@ class Measures(NamedTuple):
     grain: Singles  # [event]: the step between the values of coarse features, likewise
 
 
+class Sample(NamedTuple):
+    """The part of `Events` that a kernel needs to fit a model to the usual points."""
+
+    models: Ints
+    points: Singles
+    present: Bools
+    learn: Bools
+
+
 @dataclass(frozen=True)
 class Events:
     """Consecutive events of any keys. The arrays are filled only when the steps run."""
@@ -71,6 +85,10 @@ class Events:
 
     def __len__(self) -> int:
         return len(self.slots)
+
+    @property
+    def sample(self) -> Sample:
+        return Sample(self.models, self.points, self.present, self.learn_usual)
 
     def unscored(self) -> Floats:
         """Room for raw scores, NaN until they are written."""

@@ -1,17 +1,29 @@
 """Incremental mini-batch k-means that keeps outliers from dragging its centres."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.arrays import Array, Bools, Floats, Ints, Record, Singles, record
 from stream_detect.compiled import helper, kernel, prefetch
-from stream_detect.detectors.base import Detector, Events, Findings, Layout, ahead
+from stream_detect.detectors.base import (
+    Detector,
+    Events,
+    Findings,
+    Layout,
+    Sample,
+    ahead,
+    as_records,
+)
 from stream_detect.state import State
 
-WEIGHT, MEDIAN, JOINED = range(3)  # of a cluster; a weight of 0 marks a free centre
-SEEN, DOUBTED = range(2)
+CLUSTER = record(
+    weight=np.float32,  # in events; 0 marks a free centre
+    median=np.float32,  # of its points' distances
+    joined=np.float32,  # points since the last mini-batch step
+)
+COUNTER = record(seen=np.int64, doubted=np.int64)
 MEMORY = 2048  # events
 MEDIAN_STEP = 0.01
 DOUBTFUL = 1.5  # median distances; at 2 or 3, outliers drew centres to them on most data sets
@@ -19,6 +31,21 @@ MARGIN = 4.0  # a centre is moved elsewhere only to gain this many times what is
 BLUR = 0.25  # deviations added to each distance, or the tightest cluster would own the tail
 
 Clusters = Annotated[int, Meta(ge=1, le=256)]
+
+
+class _Clusterings(NamedTuple):
+    centres: Singles  # [model, cluster, feature]
+    pulls: Singles  # likewise: the summed offsets of the points that joined
+    clusters: Array  # [model, cluster] of CLUSTER
+    doubtful: Singles  # [model, place, feature]
+    arrivals: Ints  # [model, place]: `seen` when that point came; 0 for an empty place
+    counters: Array  # of COUNTER
+
+
+class _Settings(NamedTuple):
+    batch: int
+    least_share: float
+    relative: bool
 
 
 class KMeans(Detector, frozen=True):
@@ -54,28 +81,19 @@ class KMeans(Detector, frozen=True):
     def plan(self, state: State, events: Events) -> Findings:
         sizes, models = self._sizes, state.models
         raw, expected = events.steps.filled(len(events), 1), events.per_feature()
+        settings = _Settings(self.batch, self.least_share, self.relative)
+        scratch = np.empty((2, events.points.shape[1]), np.float32)
         for k in sizes:
             label = f"{self.label}.{k}"
-            events.steps.add(
-                _cluster,
+            learned = _Clusterings(
                 models[f"{label}.centres"],
                 models[f"{label}.pulls"],
-                models[f"{label}.clusters"],
+                as_records(models[f"{label}.clusters"], CLUSTER),
                 models[f"{label}.doubtful"],
                 models[f"{label}.arrivals"],
-                models[f"{label}.counters"],
-                events.models,
-                events.points,
-                events.present,
-                events.learn_usual,
-                self.batch,
-                self.least_share,
-                self.relative,
-                np.empty(events.points.shape[1], np.float32),
-                np.empty(events.points.shape[1], np.float32),
-                raw,
-                expected,
+                as_records(models[f"{label}.counters"], COUNTER),
             )
+            events.steps.add(_cluster, learned, events.sample, settings, scratch, raw, expected)
         if len(sizes) > 1:
             events.steps.add(lambda: np.power(raw, 1 / len(sizes), out=raw))
         return Findings(raw, expected)
@@ -91,25 +109,25 @@ def _square(one: Singles, other: Singles) -> float:
 
 
 @helper
-def _nearest(centres: Singles, clusters: Singles, point: Singles) -> tuple[int, float]:
+def _nearest(centres: Singles, clusters: Array, point: Singles) -> tuple[int, float]:
     nearest, least = 0, np.inf
     for cluster in range(len(centres)):
         # Written to compile without branches, which would be mispredicted half of the time.
-        square = _square(centres[cluster], point) + (0.0 if clusters[cluster, WEIGHT] else np.inf)
+        square = _square(centres[cluster], point) + (0.0 if clusters[cluster].weight else np.inf)
         nearest = cluster if square < least else nearest
         least = min(least, square)
     return nearest, np.sqrt(least) + BLUR
 
 
 @helper
-def _complete(centres: Singles, clusters: Singles, present: Bools, point: Singles) -> None:
+def _complete(centres: Singles, clusters: Array, present: Bools, point: Singles) -> None:
     """Give a point's missing features the values of the centre nearest by the others."""
     nearest, least = 0, np.inf
     for cluster in range(len(centres)):
         square = 0.0
         for feature in range(len(point)):
             square += (centres[cluster, feature] - point[feature]) ** 2 * present[feature]
-        if square < least and clusters[cluster, WEIGHT]:
+        if square < least and clusters[cluster].weight:
             nearest, least = cluster, square
     for feature in range(len(point)):
         if not present[feature]:
@@ -123,42 +141,42 @@ def _copy(source: Singles, target: Singles) -> None:
 
 
 @helper
-def _join(centre: Singles, pull: Singles, cluster: Singles, point: Singles) -> None:
-    cluster[JOINED] += 1
+def _join(centre: Singles, pull: Singles, cluster: Record, point: Singles) -> None:
+    cluster.joined += 1
     for feature in range(len(point)):
         pull[feature] += point[feature] - centre[feature]
 
 
 @helper
-def _move(centres: Singles, pulls: Singles, clusters: Singles, kept: float, least: float) -> float:
+def _move(centres: Singles, pulls: Singles, clusters: Array, kept: float, least: float) -> float:
     """Move each centre towards the points that joined it, and dissolve the clusters that faded."""
     total = 0.0
     for index in range(len(centres)):
         cluster = clusters[index]
-        cluster[WEIGHT], cluster[JOINED] = cluster[WEIGHT] * kept + cluster[JOINED], 0
-        total += cluster[WEIGHT]
+        cluster.weight, cluster.joined = cluster.weight * kept + cluster.joined, 0
+        total += cluster.weight
         for feature in range(centres.shape[1]):
-            centres[index, feature] += pulls[index, feature] / max(cluster[WEIGHT], 1.0)
+            centres[index, feature] += pulls[index, feature] / max(cluster.weight, 1.0)
             pulls[index, feature] = 0
     for index in range(len(centres)):
-        if clusters[index, WEIGHT] < total * least:
-            clusters[index, WEIGHT] = 0
+        if clusters[index].weight < total * least:
+            clusters[index].weight = 0
     return total
 
 
 @helper
-def _vacate(centres: Singles, clusters: Singles, gain: float, spared: int) -> int:
+def _vacate(centres: Singles, clusters: Array, gain: float, spared: int) -> int:
     """A free centre; else the one that is missed least, if by less than the gain; else -1."""
     leaver, heir, least = -1, -1, gain
     for one in range(len(centres)):
-        if not clusters[one, WEIGHT]:
+        if not clusters[one].weight:
             return one
         for other in range(len(centres)):
-            loss = clusters[one, WEIGHT] * _square(centres[one], centres[other])
+            loss = clusters[one].weight * _square(centres[one], centres[other])
             if loss < least and one != other and one != spared:
                 leaver, heir, least = one, other, loss
     if leaver >= 0:
-        clusters[heir, WEIGHT] += clusters[leaver, WEIGHT]
+        clusters[heir].weight += clusters[leaver].weight
     return leaver
 
 
@@ -185,7 +203,7 @@ def _company(
 def _retest(
     centres: Singles,
     pulls: Singles,
-    clusters: Singles,
+    clusters: Array,
     doubtful: Singles,
     arrivals: Ints,
     since: float,
@@ -197,7 +215,7 @@ def _retest(
             arrivals[place] = 0
         if arrivals[place]:
             nearest, distance = _nearest(centres, clusters, doubtful[place])
-            if distance <= DOUBTFUL * clusters[nearest, MEDIAN]:
+            if distance <= DOUBTFUL * clusters[nearest].median:
                 _join(centres[nearest], pulls[nearest], clusters[nearest], doubtful[place])
                 arrivals[place] = 0
             elif arrivals[place] > latest:
@@ -206,50 +224,44 @@ def _retest(
 
 
 @helper
-def _split(centres: Singles, clusters: Singles, parent: int, point: Singles) -> None:
+def _split(centres: Singles, clusters: Array, parent: int, point: Singles) -> None:
     """Put a spare centre halfway from a cluster's centre to one of its points."""
     cluster = clusters[parent]
-    gain = cluster[WEIGHT] * (cluster[MEDIAN] - BLUR) ** 2 / len(point) / MARGIN
+    gain = cluster.weight * (cluster.median - BLUR) ** 2 / len(point) / MARGIN
     vacant = _vacate(centres, clusters, gain, parent)
     if vacant >= 0:
-        cluster[WEIGHT] /= 2
-        _copy(cluster, clusters[vacant])
+        cluster.weight /= 2
+        clusters[vacant] = cluster
         for feature in range(len(point)):
             centres[vacant, feature] = (centres[parent, feature] + point[feature]) / 2
 
 
 @kernel
 def _cluster(
-    all_centres: Array,
-    all_pulls: Array,
-    all_clusters: Array,
-    all_doubtful: Array,
-    all_arrivals: Ints,
-    counters: Ints,
-    models: Ints,
-    points: Singles,
-    present: Bools,
-    learn: Bools,
-    batch: int,
-    least_share: float,
-    relative: bool,
-    point: Singles,
-    middle: Singles,
+    learned: _Clusterings,
+    sample: Sample,
+    settings: _Settings,
+    scratch: Singles,
     raw: Floats,
     expected: Singles,
 ) -> None:
+    models, points, present, learn = sample
+    batch, least_share, relative = settings
+    point, middle = scratch[0], scratch[1]
     for event in range(len(models)):
         model, soon, whole = models[event], ahead(models, event + 4), True
-        for table in all_centres, all_pulls, all_clusters:
-            prefetch(table, soon)
-        prefetch(counters, soon)
-        centres, clusters, counter = all_centres[model], all_clusters[model], counters[model]
-        if not counter[SEEN]:
+        prefetch(learned.centres, soon)
+        prefetch(learned.pulls, soon)
+        prefetch(learned.clusters, soon)
+        prefetch(learned.counters, soon)
+        centres, pulls = learned.centres[model], learned.pulls[model]
+        clusters, counter = learned.clusters[model], learned.counters[model]
+        if not counter.seen:
             # The first cluster lies on the baseline, so no unlucky first point can misplace it.
             raw[event] = np.nan
             if learn[event]:
-                clusters[0, WEIGHT], clusters[0, MEDIAN] = 1, np.sqrt(len(point))
-                counter[SEEN] = 1
+                clusters[0].weight, clusters[0].median = 1, np.sqrt(len(point))
+                counter.seen = 1
             continue
         for feature in range(len(point)):
             point[feature] = points[event, feature]
@@ -257,25 +269,25 @@ def _cluster(
         if not whole:
             _complete(centres, clusters, present[event], point)
         nearest, distance = _nearest(centres, clusters, point)
-        cluster, median = clusters[nearest], clusters[nearest, MEDIAN]
+        cluster, median = clusters[nearest], clusters[nearest].median
         raw[event] *= distance / median if relative else distance
         _copy(centres[nearest], expected[event])
         if not learn[event]:
             continue
-        counter[SEEN] += 1
-        step = max(MEDIAN_STEP, 1 / (cluster[WEIGHT] + cluster[JOINED] + 4))
-        cluster[MEDIAN] *= 1 + step * np.sign(distance - median)
+        doubtful, arrivals = learned.doubtful[model], learned.arrivals[model]
+        counter.seen += 1
+        step = max(MEDIAN_STEP, 1 / (cluster.weight + cluster.joined + 4))
+        cluster.median *= 1 + step * np.sign(distance - median)
         if distance <= DOUBTFUL * median:
-            _join(centres[nearest], all_pulls[model, nearest], cluster, point)
+            _join(centres[nearest], pulls[nearest], cluster, point)
         else:
-            place = counter[DOUBTED] % all_doubtful.shape[1]
-            counter[DOUBTED] += 1
-            _copy(point, all_doubtful[model, place])
-            all_arrivals[model, place] = counter[SEEN]
-        seen = counter[SEEN]
+            place = counter.doubted % len(doubtful)
+            counter.doubted += 1
+            _copy(point, doubtful[place])
+            arrivals[place] = counter.seen
+        seen = counter.seen
         if seen % batch:
             continue
-        pulls, doubtful, arrivals = all_pulls[model], all_doubtful[model], all_arrivals[model]
         since = seen - len(doubtful) / least_share
         newest, far = _retest(centres, pulls, clusters, doubtful, arrivals, since)
         # A young model forgets sooner, so that a centre stranded between clusters soon fades.
@@ -288,6 +300,6 @@ def _cluster(
             vacant = _vacate(centres, clusters, share * total * far * far / MARGIN, -1)
             if vacant >= 0:
                 _copy(middle, centres[vacant])
-                clusters[vacant, WEIGHT], clusters[vacant, MEDIAN] = share * total, width + BLUR
-        elif distance <= median and cluster[WEIGHT]:
+                clusters[vacant].weight, clusters[vacant].median = share * total, width + BLUR
+        elif distance <= median and cluster.weight:
             _split(centres, clusters, nearest, point)

@@ -1,19 +1,34 @@
 """Distance from the running mean under the running covariance."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.arrays import Array, Floats, Singles, record
 from stream_detect.compiled import helper, kernel, prefetch
 from stream_detect.detectors import quantiles
-from stream_detect.detectors.base import Detector, Events, Findings, Layout, ahead
+from stream_detect.detectors.base import (
+    Detector,
+    Events,
+    Findings,
+    Layout,
+    Sample,
+    ahead,
+    as_records,
+)
 from stream_detect.state import State
 
-SEEN, CUT = range(2)
+COUNTER = record(seen=np.float64, cut=np.float64)  # a point is far beyond the distance `cut`
 MEMORY = 2048  # events
 FAR_SHARE = 0.15
 RIDGE = 5e-3  # added to each variance, so that a singular covariance has an inverse
+
+
+class _Moments(NamedTuple):
+    means: Floats  # [model, feature]
+    covariances: Floats  # [model, feature, feature]
+    precisions: Floats  # their inverses, as last computed
+    counters: Array  # of COUNTER
 
 
 class Mahalanobis(Detector, frozen=True):
@@ -29,23 +44,16 @@ class Mahalanobis(Detector, frozen=True):
         state.models.declare(f"{self.label}.counters", (2,))
 
     def plan(self, state: State, events: Events) -> Findings:
-        raw = events.unscored()
-        expected, spread = events.per_feature(), events.per_feature()
-        events.steps.add(
-            _measure,
-            state.models[f"{self.label}.mean"],
-            state.models[f"{self.label}.covariance"],
-            state.models[f"{self.label}.precision"],
-            state.models[f"{self.label}.counters"],
-            events.models,
-            events.points,
-            events.present,
-            events.learn_usual,
-            np.empty(events.points.shape[1]),
-            raw,
-            expected,
-            spread,
+        models, label = state.models, self.label
+        moments = _Moments(
+            models[f"{label}.mean"],
+            models[f"{label}.covariance"],
+            models[f"{label}.precision"],
+            as_records(models[f"{label}.counters"], COUNTER),
         )
+        raw, expected, spread = events.unscored(), events.per_feature(), events.per_feature()
+        gap = np.empty(events.points.shape[1])
+        events.steps.add(_measure, moments, events.sample, gap, raw, expected, spread)
         return Findings(raw, expected, spread)
 
 
@@ -79,19 +87,10 @@ def _invert(covariance: Floats, ridge: float, inverse: Floats) -> None:
 
 @kernel
 def _measure(
-    means: Floats,
-    covariances: Array,
-    precisions: Array,
-    counters: Floats,
-    models: Ints,
-    points: Singles,
-    present: Bools,
-    learn: Bools,
-    gap: Floats,
-    raw: Floats,
-    expected: Singles,
-    spread: Singles,
+    moments: _Moments, sample: Sample, gap: Floats, raw: Floats, expected: Singles, spread: Singles
 ) -> None:
+    means, covariances, precisions, counters = moments
+    models, points, present, learn = sample
     size = points.shape[1]
     for event in range(len(models)):
         model, soon = models[event], ahead(models, event + 4)
@@ -106,7 +105,7 @@ def _measure(
             gap[feature] = (points[event, feature] - mean[feature]) * present[event, feature]
             whole &= present[event, feature]
         distance = 0.0
-        if counter[SEEN]:
+        if counter.seen:
             # A missing feature takes its likeliest value, which leaves the others' own distance.
             for _ in range(0 if whole else 16):
                 for feature in range(size):
@@ -122,13 +121,13 @@ def _measure(
             raw[event] = distance + 0.1
         if not learn[event]:
             continue
-        counter[SEEN] += 1
-        seen = counter[SEEN]
+        counter.seen += 1
+        seen = counter.seen
         if seen <= 2:
-            counter[CUT] = np.sqrt(size) + 1
-        far = distance > counter[CUT]
-        shrink = (counter[CUT] / distance) ** 2 if far else 1.0
-        counter[CUT] = max(quantiles.moved(counter[CUT], far, FAR_SHARE, seen), 1.0)
+            counter.cut = np.sqrt(size) + 1
+        far = distance > counter.cut
+        shrink = (counter.cut / distance) ** 2 if far else 1.0
+        counter.cut = max(quantiles.moved(counter.cut, far, FAR_SHARE, seen), 1.0)
         rate = max(2 / (seen + 1), 1 / MEMORY)
         for row in range(size):
             mean[row] += rate * shrink * gap[row]

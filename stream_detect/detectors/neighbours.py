@@ -6,13 +6,26 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.arrays import Array, Bools, Floats, Singles, record
 from stream_detect.compiled import helper, kernel, prefetch
 from stream_detect.detectors import quantiles
-from stream_detect.detectors.base import Detector, Events, Findings, Layout, ahead
+from stream_detect.detectors.base import (
+    Detector,
+    Events,
+    Findings,
+    Layout,
+    Sample,
+    ahead,
+    as_records,
+)
 from stream_detect.state import State
 
-SEEN, STORED, CREDIT, CUT = range(4)
+COUNTER = record(
+    seen=np.float64,
+    stored=np.float64,  # points that have ever entered the window
+    credit=np.float64,  # at 1, a point enters
+    cut=np.float64,  # the mean distance beyond which a point is far
+)
 # The window admits one point in so many, once the model is old enough: it then spans more time.
 THINNING = 32
 # The farthest points enter at a fraction of that rate, or outliers would hide each other.
@@ -31,6 +44,12 @@ class Search(NamedTuple):
     relative: Floats  # the mean density of those neighbours over the point's own
     loneliness: Floats  # falls with the number of points within the radius
     nearest: Singles
+
+
+class _Windows(NamedTuple):
+    points: Singles  # [model, feature, position]
+    densities: Singles  # [model, position]
+    counters: Array  # of COUNTER
 
 
 class Neighbours(Detector, frozen=True):
@@ -64,26 +83,18 @@ class Neighbours(Detector, frozen=True):
         return events.once(self.label, lambda: self._search(state, events))
 
     def _search(self, state: State, events: Events) -> Search:
-        found = events.steps.filled((4, len(events)), np.nan)
-        nearest = events.per_feature()
-        events.steps.add(
-            _search,
-            state.models[f"{self.label}.window"],
-            state.models[f"{self.label}.density"],
-            state.models[f"{self.label}.counters"],
-            events.models,
-            events.points,
-            events.present,
-            events.measures.grain,
-            events.learn_usual,
-            self.k,
-            self.reach,
-            np.empty(self.window, np.float32),
-            np.empty(self.window, np.uint32),
-            found,
-            nearest,
+        models, label = state.models, self.label
+        windows = _Windows(
+            models[f"{label}.window"],
+            models[f"{label}.density"],
+            as_records(models[f"{label}.counters"], COUNTER),
         )
-        return Search(found[0], found[1], found[2], found[3], nearest)
+        mean, kth, relative, loneliness = events.steps.filled((4, len(events)), np.nan)
+        found = Search(mean, kth, relative, loneliness, events.per_feature())
+        scratch = np.empty(self.window, np.float32), np.empty(self.window, np.uint32)
+        grain = events.measures.grain
+        events.steps.add(_search, windows, events.sample, grain, self.k, self.reach, scratch, found)
+        return found
 
 
 class Knn(Neighbours, frozen=True):
@@ -168,31 +179,27 @@ def _least_from(ranks: Array, floor: np.uint32) -> np.uint32:
 
 @kernel
 def _search(
-    windows: Array,
-    densities: Array,
-    counters: Floats,
-    models: Ints,
-    points: Singles,
-    present: Bools,
+    windows: _Windows,
+    sample: Sample,
     grain: Singles,
-    learn: Bools,
     k: int,
     reach: float,
-    all_distances: Singles,
-    all_ranks: Array,
-    found: Floats,
-    nearest: Singles,
+    scratch: tuple[Singles, Array],
+    found: Search,
 ) -> None:
-    size = windows.shape[2]
+    models, points, present, learn = sample
+    all_distances, all_ranks = scratch
+    size = windows.points.shape[2]
     squared = points.shape[1] <= FEW_FEATURES or reach > 0
     position_mask = np.uint32(2**POSITION_BITS - 1)
     all_bits = all_distances.view(np.uint32)
     for event in range(len(models)):
         model, soon = models[event], ahead(models, event + 2)
-        prefetch(counters, soon)
-        prefetch(densities, soon)
-        window, density, counter = windows[model], densities[model], counters[model]
-        filled = min(int(counter[STORED]), size)
+        prefetch(windows.counters, soon)
+        prefetch(windows.densities, soon)
+        window, density = windows.points[model], windows.densities[model]
+        counter = windows.counters[model]
+        filled = min(int(counter.stored), size)
         mean, blur = 1.0, BLUR + grain[event]
         if filled:
             distances, ranks = all_distances[:filled], all_ranks[:filled]
@@ -205,14 +212,14 @@ def _search(
             # Positive floats sort as their bits do, and the lowest bits can carry the position.
             for index in range(filled):
                 ranks[index] = (all_bits[index] & ~position_mask) | np.uint32(index)
-            radius = reach or 1.5 * max(counter[CUT], blur)
+            radius = reach or 1.5 * max(counter.cut, blur)
             within = _count_within(distances, np.float32(radius * radius if squared else radius))
             count = min(k, filled)
             total = distance = their_density = 0.0
             floor = np.uint32(0)
             for order in range(count):
                 if order < points.shape[1]:  # a little at a time, or the processor drops some
-                    prefetch(windows[soon], order)
+                    prefetch(windows.points[soon], order)
                 rank = _least_from(ranks, floor)
                 floor = np.uint32(rank + 1)
                 position = rank & position_mask
@@ -220,27 +227,27 @@ def _search(
                 total += distance
                 their_density += density[position]
                 if order == 0:
-                    found[3, event] = (k + 1) / (within + 1) * max(distance / radius, 1)
+                    found.loneliness[event] = (k + 1) / (within + 1) * max(distance / radius, 1)
                     for feature in range(points.shape[1]):
-                        nearest[event, feature] = window[feature, position]
+                        found.nearest[event, feature] = window[feature, position]
             mean = total / count
-            found[0, event], found[1, event] = mean + blur, distance + blur
-            found[2, event] = (mean + blur) * (their_density / count)
+            found.mean[event], found.kth[event] = mean + blur, distance + blur
+            found.relative[event] = (mean + blur) * (their_density / count)
         if not learn[event]:
             continue
-        counter[SEEN] += 1
-        far = mean + blur > counter[CUT]
-        if counter[SEEN] <= 2:
-            counter[CUT] = mean + blur
-        counter[CUT] = quantiles.moved(counter[CUT], far, FAR_SHARE, counter[SEEN])
-        rate = max(size / counter[SEEN], 1 / THINNING)
-        counter[CREDIT] += min(1.0, rate * FAR_RATE if far else rate)
-        if counter[CREDIT] >= 1:
-            counter[CREDIT] -= 1
-            oldest = int(counter[STORED]) % size
-            counter[STORED] += 1
+        counter.seen += 1
+        far = mean + blur > counter.cut
+        if counter.seen <= 2:
+            counter.cut = mean + blur
+        counter.cut = quantiles.moved(counter.cut, far, FAR_SHARE, counter.seen)
+        rate = max(size / counter.seen, 1 / THINNING)
+        counter.credit += min(1.0, rate * FAR_RATE if far else rate)
+        if counter.credit >= 1:
+            counter.credit -= 1
+            oldest = int(counter.stored) % size
+            counter.stored += 1
             density[oldest] = 1 / (mean + blur)
             for feature in range(points.shape[1]):
                 # A missing feature left at the mean could put the point between two clusters.
-                source = points if present[event, feature] else nearest
+                source = points if present[event, feature] else found.nearest
                 window[feature, oldest] = source[event, feature]

@@ -1,21 +1,22 @@
 """likelihood and mixture: two detectors that fit multivariate normal laws."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.arrays import Array, Bools, Floats, Ints, Record, Singles, record
 from stream_detect.compiled import helper, kernel
-from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.detectors.base import Detector, Events, Findings, Layout, Sample, as_records
 from stream_detect.detectors.scales import like_a_distance
 from stream_detect.state import State
 
 # A normal is one matrix: a row for its mean, then its covariance, then that one's Cholesky factor.
-# Its terms are its weight in events, and the log of its density at the mean.
-WEIGHT, LOG_PEAK = range(2)
-SEEN, KEPT_OUT = range(2)
-LOW, HIGH = range(2)
+TERMS = record(
+    weight=np.float64,  # of a normal, in events
+    log_peak=np.float64,  # the log of its density at the mean
+)
+COUNTER = record(seen=np.float64, kept_out=np.float64)  # the latter is a share of recent points
 MEMORY = 2048  # events
 PRIOR_EVENTS = 4.0  # the weight of the first guess: the baseline's mean and deviations
 RIDGE = 1e-3  # added to each variance, so that a singular covariance has a factor
@@ -24,6 +25,19 @@ RECENT = 128  # events over which the share of points kept out is taken
 FAR = 3.0  # beyond the typical distance by this much, a point teaches a mixture less
 FADED = 0.1  # of an equal share; a component lighter than this starts again
 SPLIT_EVERY = 64  # events
+
+
+class _Laws(NamedTuple):
+    normals: Floats
+    terms: Array  # of TERMS
+    ranges: Floats  # of the uniform law: each feature's low end, then each one's high end
+    counters: Array  # of COUNTER
+
+
+class _Mixtures(NamedTuple):
+    normals: Floats  # [model, component]
+    terms: Array  # likewise, of TERMS
+    seen: Ints
 
 
 class Likelihood(Detector, frozen=True):
@@ -44,21 +58,14 @@ class Likelihood(Detector, frozen=True):
     def plan(self, state: State, events: Events) -> Findings:
         models, label = state.models, self.label
         gains, expected = events.unscored(), events.per_feature()
-        events.steps.add(
-            _gain,
+        laws = _Laws(
             models[f"{label}.normal"],
-            models[f"{label}.terms"],
+            as_records(models[f"{label}.terms"], TERMS),
             models[f"{label}.range"],
-            models[f"{label}.counters"],
-            events.models,
-            events.points,
-            events.present,
-            events.learn_usual,
-            np.log(self.noise / (1 - self.noise)),
-            _scratch(events),
-            gains,
-            expected,
+            as_records(models[f"{label}.counters"], COUNTER),
         )
+        log_odds = np.log(self.noise / (1 - self.noise))
+        events.steps.add(_gain, laws, events.sample, log_odds, _scratch(events), gains, expected)
         events.steps.add(like_a_distance, gains)
         return Findings(gains, expected)
 
@@ -77,20 +84,14 @@ class Mixture(Detector, frozen=True):
     def plan(self, state: State, events: Events) -> Findings:
         models, label = state.models, self.label
         surprise, expected = events.unscored(), events.per_feature()
-        events.steps.add(
-            _mix,
+        mixtures = _Mixtures(
             models[f"{label}.normals"],
-            models[f"{label}.terms"],
+            as_records(models[f"{label}.terms"], TERMS),
             models[f"{label}.seen"],
-            events.models,
-            events.points,
-            events.present,
-            events.learn_usual,
-            _scratch(events),
-            np.empty(self.k),
-            np.empty(self.k),
-            surprise,
-            expected,
+        )
+        scratch, shares, squares = _scratch(events), np.empty(self.k), np.empty(self.k)
+        events.steps.add(
+            _mix, mixtures, events.sample, scratch, shares, squares, surprise, expected
         )
         events.steps.add(_less_entropy, surprise, events.present)
         events.steps.add(like_a_distance, surprise)
@@ -130,29 +131,29 @@ def _factorise(normal: Floats, present: Bools, whole: bool, factor: Floats) -> f
 
 
 @helper
-def _refit(normal: Floats, terms: Floats, present: Bools) -> None:
+def _refit(normal: Floats, terms: Record, present: Bools) -> None:
     whole = len(present) > 0  # a literal True would compile `_factorise` a second time
-    terms[LOG_PEAK] = _factorise(normal, present, whole, normal[1 + len(present) :])
+    terms.log_peak = _factorise(normal, present, whole, normal[1 + len(present) :])
 
 
 @helper
-def _begin(normal: Floats, terms: Floats, present: Bools) -> None:
+def _begin(normal: Floats, terms: Record, present: Bools) -> None:
     for feature in range(len(present)):
         normal[1 + feature, feature] = 1
-    terms[WEIGHT] = PRIOR_EVENTS
+    terms.weight = PRIOR_EVENTS
     _refit(normal, terms, present)
 
 
 @helper
 def _log_density(
-    normal: Floats, terms: Floats, point: Singles, present: Bools, scratch: Floats
+    normal: Floats, terms: Record, point: Singles, present: Bools, scratch: Floats
 ) -> tuple[float, float]:
     """The log density of the features that are present, and their squared distance."""
     size, whole = len(point), len(point) > 0  # as in `_refit`
     for feature in range(size):
         whole &= present[feature]
     solved, factor = scratch[0], normal[1 + size :] if whole else scratch[1:]
-    log_peak = terms[LOG_PEAK] if whole else _factorise(normal, present, whole, factor)
+    log_peak = terms.log_peak if whole else _factorise(normal, present, whole, factor)
     square = 0.0
     for row in range(size):
         rest = point[row] - normal[0, row]
@@ -178,24 +179,15 @@ def _absorb(
 
 @kernel
 def _gain(
-    normals: Array,
-    all_terms: Floats,
-    ranges: Array,
-    counters: Floats,
-    models: Ints,
-    points: Singles,
-    present: Bools,
-    learn: Bools,
-    log_odds: float,
-    scratch: Floats,
-    gains: Floats,
-    expected: Singles,
+    laws: _Laws, sample: Sample, log_odds: float, scratch: Floats, gains: Floats, expected: Singles
 ) -> None:
+    models, points, present, learn = sample
     size = points.shape[1]
     for event in range(len(models)):
         model, point, has = models[event], points[event], present[event]
-        normal, terms, counter = normals[model], all_terms[model], counters[model]
-        if not terms[WEIGHT]:
+        normal, terms, counter = laws.normals[model], laws.terms[model], laws.counters[model]
+        lows, highs = laws.ranges[model, 0], laws.ranges[model, 1]
+        if not terms.weight:
             if learn[event]:
                 _begin(normal, terms, has)
             continue
@@ -203,38 +195,38 @@ def _gain(
         for feature in range(size):
             expected[event, feature] = normal[0, feature]
             if has[feature]:
-                low = min(ranges[model, LOW, feature], point[feature])
-                high = max(ranges[model, HIGH, feature], point[feature])
+                low = min(lows[feature], point[feature])
+                high = max(highs[feature], point[feature])
                 width *= max(high - low, 1.0)
                 if width > 1e200:
                     gain, width = gain - np.log(width), 1.0
                 if learn[event]:
-                    ranges[model, LOW, feature] = low * (1 - 1 / (8 * MEMORY))
-                    ranges[model, HIGH, feature] = high * (1 - 1 / (8 * MEMORY))
+                    lows[feature] = low * (1 - 1 / (8 * MEMORY))
+                    highs[feature] = high * (1 - 1 / (8 * MEMORY))
         gains[event] = gain = gain - np.log(width)
         if not learn[event]:
             continue
-        counter[SEEN] += 1
-        counter[KEPT_OUT] += ((gain > 0) - counter[KEPT_OUT]) / RECENT
-        if gain <= 0 or counter[KEPT_OUT] > 0.5:
-            terms[WEIGHT] = min(terms[WEIGHT] + 1, MEMORY)
-            _absorb(normal, point, has, 1 / terms[WEIGHT], 1.0, scratch[0])
-        if int(counter[SEEN]) % max(REFIT_EVERY, size) == 0:
+        counter.seen += 1
+        counter.kept_out += ((gain > 0) - counter.kept_out) / RECENT
+        if gain <= 0 or counter.kept_out > 0.5:
+            terms.weight = min(terms.weight + 1, MEMORY)
+            _absorb(normal, point, has, 1 / terms.weight, 1.0, scratch[0])
+        if int(counter.seen) % max(REFIT_EVERY, size) == 0:
             _refit(normal, terms, has)
 
 
 @helper
-def _split(normals: Array, terms: Floats, parent: int, point: Singles, present: Bools) -> None:
+def _split(normals: Array, terms: Array, parent: int, point: Singles, present: Bools) -> None:
     """Start the lightest component again, if it has faded, between a point and its own."""
     lightest, total = 0, 0.0
     for component in range(len(terms)):
-        total += terms[component, WEIGHT]
-        if terms[component, WEIGHT] < terms[lightest, WEIGHT]:
+        total += terms[component].weight
+        if terms[component].weight < terms[lightest].weight:
             lightest = component
-    if terms[lightest, WEIGHT] >= FADED * total / len(terms) or lightest == parent:
+    if terms[lightest].weight >= FADED * total / len(terms) or lightest == parent:
         return
-    terms[parent, WEIGHT] /= 2
-    terms[lightest, WEIGHT] = terms[parent, WEIGHT]
+    terms[parent].weight /= 2
+    terms[lightest].weight = terms[parent].weight
     for column in range(len(point)):
         for row in range(1 + len(point)):
             normals[lightest, row, column] = normals[parent, row, column]
@@ -246,39 +238,36 @@ def _split(normals: Array, terms: Floats, parent: int, point: Singles, present: 
 
 @kernel
 def _mix(
-    all_normals: Array,
-    all_terms: Array,
-    seen: Ints,
-    models: Ints,
-    points: Singles,
-    present: Bools,
-    learn: Bools,
+    mixtures: _Mixtures,
+    sample: Sample,
     scratch: Floats,
     shares: Floats,
     squares: Floats,
     surprise: Floats,
     expected: Singles,
 ) -> None:
+    all_normals, all_terms, seen = mixtures
+    models, points, present, learn = sample
     size = points.shape[1]
     reach = np.sqrt(size) + FAR
     for event in range(len(models)):
         model, point, has = models[event], points[event], present[event]
         normals, terms = all_normals[model], all_terms[model]
-        if not terms[0, WEIGHT]:
+        if not terms[0].weight:
             if learn[event]:
                 _begin(normals[0], terms[0], has)
             continue
         best = 0
         for each in range(len(terms)):
             shares[each], squares[each] = -np.inf, 0
-            if terms[each, WEIGHT]:
+            if terms[each].weight:
                 found = _log_density(normals[each], terms[each], point, has, scratch)
                 shares[each], squares[each] = found
             best = each if shares[each] > shares[best] else best
         top, total, weight = shares[best], 0.0, 0.0
         for each in range(len(terms)):
-            shares[each] = terms[each, WEIGHT] * np.exp(shares[each] - top)
-            total, weight = total + shares[each], weight + terms[each, WEIGHT]
+            shares[each] = terms[each].weight * np.exp(shares[each] - top)
+            total, weight = total + shares[each], weight + terms[each].weight
         surprise[event] = -top - np.log(total / weight)
         for feature in range(size):
             expected[event, feature] = normals[best, 0, feature]
@@ -289,10 +278,10 @@ def _mix(
         kept = 1 - max(4 / (seen[model] + 16 * size), 1 / MEMORY)
         shrink = min(reach / np.sqrt(squares[best]), 1.0)
         for each in range(len(terms)):
-            if terms[each, WEIGHT]:
+            if terms[each].weight:
                 share = shares[each] / total * shrink
-                terms[each, WEIGHT] = max(terms[each, WEIGHT] * kept + share, 1e-3)
-                rate = share / (terms[each, WEIGHT] + PRIOR_EVENTS)
+                terms[each].weight = max(terms[each].weight * kept + share, 1e-3)
+                rate = share / (terms[each].weight + PRIOR_EVENTS)
                 _absorb(normals[each], point, has, rate, shrink, scratch[0])
                 if seen[model] % max(REFIT_EVERY, size) == 0:
                     _refit(normals[each], terms[each], has)

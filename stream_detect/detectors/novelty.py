@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from stream_detect.arrays import Array, Bools, Floats, Ints
+from stream_detect.arrays import Array, Bools, Floats, Ints, record
 from stream_detect.compiled import helper, kernel
 from stream_detect.detectors.base import (
     SHARED_MODEL,
@@ -13,11 +13,12 @@ from stream_detect.detectors.base import (
     Events,
     Findings,
     Layout,
+    as_records,
 )
 from stream_detect.state import State
 
-LOW, HIGH, LAST_SEEN = range(3)
-SEEN, SPANS = range(2)
+SPAN = record(low=np.float64, high=np.float64, last_seen=np.float64)
+COUNTER = record(seen=np.int64, spans=np.int64)
 MOST_SPANS = 12
 MEMORY = 8192  # events without a visit, after which a span is forgotten
 WARM_UP = 32  # events
@@ -42,8 +43,8 @@ class Novelty(Detector, frozen=True):
         raw = np.empty(events.values.shape[::-1])
         events.steps.add(
             _measure,
-            state.models[f"{self.label}.spans"],
-            state.models[f"{self.label}.counters"],
+            as_records(state.models[f"{self.label}.spans"], SPAN),
+            as_records(state.models[f"{self.label}.counters"], COUNTER),
             events.models,
             events.values,
             events.spread,
@@ -55,27 +56,25 @@ class Novelty(Detector, frozen=True):
 
 
 @helper
-def _remove(spans: Floats, count: int, span: int) -> None:
+def _remove(spans: Array, count: int, span: int) -> None:
     for later in range(span, count - 1):
-        for column in range(3):
-            spans[later, column] = spans[later + 1, column]
+        spans[later] = spans[later + 1]
 
 
 @helper
-def _insert(spans: Floats, count: int, place: int, value: float, now: int) -> int:
+def _insert(spans: Array, count: int, place: int, value: float, now: int) -> int:
     """Start a span, in order. If there are too many, the two closest become one."""
     for later in range(count, place, -1):
-        for column in range(3):
-            spans[later, column] = spans[later - 1, column]
-    spans[place, LOW], spans[place, HIGH], spans[place, LAST_SEEN] = value, value, now
+        spans[later] = spans[later - 1]
+    spans[place].low, spans[place].high, spans[place].last_seen = value, value, now
     if count < MOST_SPANS:
         return count + 1
     first = 0
     for span in range(count):
-        if spans[span + 1, LOW] - spans[span, HIGH] < spans[first + 1, LOW] - spans[first, HIGH]:
+        if spans[span + 1].low - spans[span].high < spans[first + 1].low - spans[first].high:
             first = span
-    spans[first, HIGH] = spans[first + 1, HIGH]
-    spans[first, LAST_SEEN] = max(spans[first, LAST_SEEN], spans[first + 1, LAST_SEEN])
+    spans[first].high = spans[first + 1].high
+    spans[first].last_seen = max(spans[first].last_seen, spans[first + 1].last_seen)
     _remove(spans, count + 1, first + 1)
     return count
 
@@ -83,7 +82,7 @@ def _insert(spans: Floats, count: int, place: int, value: float, now: int) -> in
 @kernel
 def _measure(
     all_spans: Array,
-    counters: Ints,
+    counters: Array,
     models: Ints,
     values: Floats,
     spread: Floats,
@@ -98,29 +97,29 @@ def _measure(
             if model == SHARED_MODEL or not present[event, feature]:
                 continue
             spans, counter = all_spans[model, :, feature], counters[model, feature]
-            value, count, now = values[event, feature], counter[SPANS], counter[SEEN]
+            value, count, now = values[event, feature], counter.spans, counter.seen
             nearest, gap = 0, np.inf
             for span in range(count):
-                distance = max(spans[span, LOW] - value, value - spans[span, HIGH], 0.0)
+                distance = max(spans[span].low - value, value - spans[span].high, 0.0)
                 if distance < gap:
                     nearest, gap = span, distance
             if gap > 0 and count:
-                extent = spans[count - 1, HIGH] - spans[0, LOW]
+                extent = spans[count - 1].high - spans[0].low
                 gap = min(gap / (JOIN * max(extent, 4 * spread[event, feature])), 1 / JOIN)
                 if now >= WARM_UP:
                     raw[feature, event] = (1 + gap) ** POWER
             if not learn[event]:
                 continue
             if gap <= 1:
-                spans[nearest, LOW] = min(spans[nearest, LOW], value)
-                spans[nearest, HIGH] = max(spans[nearest, HIGH], value)
-                spans[nearest, LAST_SEEN] = now
+                spans[nearest].low = min(spans[nearest].low, value)
+                spans[nearest].high = max(spans[nearest].high, value)
+                spans[nearest].last_seen = now
             else:
-                place = nearest + (count > 0 and value > spans[nearest, HIGH])
+                place = nearest + (count > 0 and value > spans[nearest].high)
                 count = _insert(spans, count, place, value, now)
             if now % 256 == 0:
                 for span in range(count - 1, -1, -1):
-                    if now - spans[span, LAST_SEEN] > MEMORY:
+                    if now - spans[span].last_seen > MEMORY:
                         _remove(spans, count, span)
                         count -= 1
-            counter[SPANS], counter[SEEN] = count, now + 1
+            counter.spans, counter.seen = count, now + 1

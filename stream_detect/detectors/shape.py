@@ -1,11 +1,11 @@
 """A stretch of recent values unlike any earlier stretch."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.arrays import Array, Bools, Floats, Ints, Singles, record
 from stream_detect.compiled import helper, kernel
 from stream_detect.detectors.base import (
     SHARED_MODEL,
@@ -14,19 +14,48 @@ from stream_detect.detectors.base import (
     Events,
     Findings,
     Layout,
+    as_records,
 )
 from stream_detect.state import State
 
-SEEN, TYPICAL, RECORD, AWAY = range(4)
-VALUE, CHANGES, REPEATS, LONGEST = range(4)
+COUNTER = record(
+    seen=np.float64,
+    typical=np.float64,  # distance to the most similar stretch
+    record=np.float64,  # the largest such distance of late
+    away=np.float64,  # rises with each event of an excursion, and falls with each other one
+)
+RUN = record(
+    value=np.float64,  # a feature's last
+    changes=np.float64,
+    repeats=np.float64,  # of that value
+    longest=np.float64,  # the most repeats of any earlier value
+)
 NOVEL = 10.3  # the score of a record that is clear, but that normal noise could still have set
 FLAT = 32  # repeats of one value, beyond twice the most so far, that make a flat line
 STRIDE = 4  # events that are averaged into one step of a stretch
 RECORD_MEMORY = 4096  # events in which the record distance sinks by 1/e towards the typical one
-ECHO = 1.3  # a long excursion raises the record this much more, so that its adoption sets none
+EXCURSION = 1.3  # a long one raises the record this much more, so that its adoption sets none
 MARGIN = 0.05  # of the record, to beat it clearly
 SPIKE = 4.0  # deviations; such an event is judged at once, or a later one would take the blame
 BLUR = 0.02  # deviations; a smaller distance is no difference
+
+
+class _Stretches(NamedTuple):
+    steps: Singles  # [model, feature, lag]
+    squares: Singles  # [model, lag]: the squared distance to the stretch that ended then
+    sums: Singles  # [model, feature]: the step that is not yet complete
+    runs: Array  # [model, feature] of RUN
+    counters: Array  # of COUNTER
+
+
+class _Series(NamedTuple):
+    """As `Events` has them."""
+
+    models: Ints
+    values: Floats
+    points: Singles
+    learn: Bools
+    usual: Bools
 
 
 class Shape(Detector, frozen=True):
@@ -58,27 +87,18 @@ class Shape(Detector, frozen=True):
 
     def plan(self, state: State, events: Events) -> Findings:
         models, label = state.models, self.label
-        raw = events.unscored()
-        expected, blame = events.per_feature(), events.per_feature()
-        events.steps.add(
-            _compare,
+        learned = _Stretches(
             models[f"{label}.steps"],
             models[f"{label}.squares"],
             models[f"{label}.sums"],
-            models[f"{label}.repeats"],
-            models[f"{label}.counters"],
-            events.models,
-            events.values,
-            events.points,
-            events.learn,
-            events.usual,
-            self.length // STRIDE,
-            np.empty(self.history // STRIDE, np.float32),
-            np.empty(events.points.shape[1], np.float32),
-            raw,
-            expected,
-            blame,
+            as_records(models[f"{label}.repeats"], RUN),
+            as_records(models[f"{label}.counters"], COUNTER),
         )
+        series = _Series(events.models, events.values, events.points, events.learn, events.usual)
+        raw, expected, blame = events.unscored(), events.per_feature(), events.per_feature()
+        length, lags, features = self.length // STRIDE, self.history // STRIDE, expected.shape[1]
+        scratch = np.empty(lags, np.float32), np.empty(features, np.float32)
+        events.steps.add(_compare, learned, series, length, scratch, raw, expected, blame)
         return Findings(raw, expected, blame=blame)
 
 
@@ -122,48 +142,41 @@ def _push(row: Singles, value: float) -> None:
 
 
 @helper
-def _stuck(repeats: Floats, values: Floats, learn: bool, blame: Singles) -> float:
+def _stuck(runs: Array, values: Floats, learn: bool, blame: Singles) -> float:
     """A flat line is close to any noise, so it is found by outlasting all earlier ones instead."""
     surprise = 0.0
     for feature in range(len(values)):
-        row, value = repeats[feature], values[feature]
-        if value == row[VALUE]:
-            if row[CHANGES] >= FLAT and row[REPEATS] + 1 == 2 * row[LONGEST] + FLAT:
-                surprise = blame[feature] = NOVEL + 8 * FLAT / (row[REPEATS] + 1)
-            row[REPEATS] += learn
+        run, value = runs[feature], values[feature]
+        if value == run.value:
+            if run.changes >= FLAT and run.repeats + 1 == 2 * run.longest + FLAT:
+                surprise = blame[feature] = NOVEL + 8 * FLAT / (run.repeats + 1)
+            run.repeats += learn
         elif learn and not np.isnan(value):
-            row[VALUE], row[CHANGES] = value, row[CHANGES] + 1
-            row[LONGEST], row[REPEATS] = max(row[LONGEST], row[REPEATS]), 0
+            run.value, run.changes = value, run.changes + 1
+            run.longest, run.repeats = max(run.longest, run.repeats), 0
     return surprise
 
 
 @kernel
 def _compare(
-    all_steps: Array,
-    all_squares: Singles,
-    all_sums: Singles,
-    all_repeats: Array,
-    counters: Floats,
-    models: Ints,
-    values: Floats,
-    points: Singles,
-    learn: Bools,
-    usual: Bools,
+    learned: _Stretches,
+    series: _Series,
     length: int,
-    longer: Singles,
-    step: Singles,
+    scratch: tuple[Singles, Singles],
     raw: Floats,
     expected: Singles,
     blame: Singles,
 ) -> None:
+    models, values, points, learn, usual = series
+    longer, step = scratch
     for event in range(len(models)):
         model = models[event]
         if model == SHARED_MODEL:
             raw[event] = 0
             continue
-        steps, squares = all_steps[model], all_squares[model]
-        sums, counter = all_sums[model], counters[model]
-        known, phase = divmod(int(counter[SEEN]), STRIDE)
+        steps, squares = learned.steps[model], learned.squares[model]
+        sums, counter = learned.sums[model], learned.counters[model]
+        known, phase = divmod(int(counter.seen), STRIDE)
         complete = phase == STRIDE - 1
         spike = False
         for feature in range(len(step)):
@@ -172,12 +185,12 @@ def _compare(
             if learn[event]:
                 sums[feature] = 0 if complete else step[feature]
         if learn[event]:
-            counter[SEEN] += 1
-            counter[AWAY] = max(counter[AWAY] + (-1 if usual[event] else 1), 0)
+            counter.seen += 1
+            counter.away = max(counter.away + (-1 if usual[event] else 1), 0)
         # Stretches that overlap this one, or that began too lately to have a distance, are out.
         usable = min(known - 2 * length, len(squares))
         warm = usable >= len(squares) / 2
-        stuck = _stuck(all_repeats[model], values[event], learn[event], blame[event])
+        stuck = _stuck(learned.runs[model], values[event], learn[event], blame[event])
         raw[event] = stuck
         if not complete and not spike:
             continue
@@ -186,10 +199,10 @@ def _compare(
         if usable > length:
             lag = length + _least(longer[length:usable])
             distance = np.sqrt(longer[lag]) + BLUR
-            lead = distance - counter[RECORD]
+            lead = distance - counter.record
             if warm and lead > BLUR / 100:
                 # Normal noise seldom beats its record by a quarter of the typical distance.
-                clear, unlikely = lead / counter[RECORD] / MARGIN, 4 * lead / counter[TYPICAL]
+                clear, unlikely = lead / counter.record / MARGIN, 4 * lead / counter.typical
                 surprise = max(NOVEL + min(1.5 * np.log(clear), 0.7 * unlikely), 1)
                 raw[event] = max(raw[event], surprise)
                 for feature in range(len(step)):
@@ -202,11 +215,11 @@ def _compare(
                 rate = max(1 / (known - 3 * length), STRIDE / RECORD_MEMORY)
                 # While the history is still filling, distances are larger than they will be.
                 sink = STRIDE / RECORD_MEMORY if warm else 1 / (3 * length)
-                counter[TYPICAL] += max(rate, sink) * (distance - counter[TYPICAL])
-                counter[RECORD] += (counter[TYPICAL] - counter[RECORD]) * sink
+                counter.typical += max(rate, sink) * (distance - counter.typical)
+                counter.record += (counter.typical - counter.record) * sink
             if learn[event]:
-                counter[RECORD] = max(
-                    counter[RECORD], distance * (ECHO if counter[AWAY] > 128 else 1)
+                counter.record = max(
+                    counter.record, distance * (EXCURSION if counter.away > 128 else 1)
                 )
         if learn[event] and complete:
             for lag in range(lags):

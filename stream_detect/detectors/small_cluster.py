@@ -1,24 +1,30 @@
 """Many small clusters, to find a clump of outliers that keep each other company."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from stream_detect.arrays import Array, Bools, Floats, Ints, Singles
+from stream_detect.arrays import Array, Floats, Ints, Singles, record
 from stream_detect.compiled import helper, kernel
 from stream_detect.detectors import quantiles
-from stream_detect.detectors.base import Detector, Events, Findings, Layout
+from stream_detect.detectors.base import Detector, Events, Findings, Layout, Sample, as_records
 from stream_detect.state import State
 
-WEIGHT, SMALLNESS = range(2)  # smallness is 0 in a large group, and nears 1 in a tiny one
-SEEN, REACH = range(2)
+COUNTER = record(seen=np.float64, reach=np.float64)
 MEMORY = 2048  # events
 FOUNDING_SHARE = 0.08  # of points; the reach of a cluster adapts to keep it so
 LINK = 1.5  # clusters within so many reaches of each other form one group
 SOLID = 0.1  # of the mean weight; a lighter cluster is a stray point, and links nothing
 REGROUP_EVERY = 32  # events
 LEAST_REACH = 0.25  # deviations
+
+
+class _Gatherings(NamedTuple):
+    centres: Singles  # [model, feature, cluster]
+    # Each cluster's weight, then each one's smallness: 0 in a large group, near 1 in a tiny one.
+    clusters: Singles
+    counters: Array  # of COUNTER
 
 
 class SmallCluster(Detector, frozen=True):
@@ -37,22 +43,15 @@ class SmallCluster(Detector, frozen=True):
         state.models.declare(f"{self.label}.counters", (2,))
 
     def plan(self, state: State, events: Events) -> Findings:
-        raw, expected = events.unscored(), events.per_feature()
-        events.steps.add(
-            _gather,
-            state.models[f"{self.label}.centres"],
-            state.models[f"{self.label}.clusters"],
-            state.models[f"{self.label}.counters"],
-            events.models,
-            events.points,
-            events.present,
-            events.learn_usual,
-            self.least_share,
-            np.empty(self.k, np.float32),
-            np.empty(self.k, np.int64),
-            raw,
-            expected,
+        models, label = state.models, self.label
+        learned = _Gatherings(
+            models[f"{label}.centres"],
+            models[f"{label}.clusters"],
+            as_records(models[f"{label}.counters"], COUNTER),
         )
+        raw, expected = events.unscored(), events.per_feature()
+        scratch = np.empty(self.k, np.float32), np.empty(self.k, np.int64)
+        events.steps.add(_gather, learned, events.sample, self.least_share, scratch, raw, expected)
         return Findings(raw, expected)
 
 
@@ -71,10 +70,15 @@ def _begin_squares(weights: Singles, squares: Singles) -> None:
 
 @helper
 def _regroup(
-    centres: Singles, clusters: Singles, link: float, share: float, squares: Singles, queue: Ints
+    centres: Singles,
+    weights: Singles,
+    smallness: Singles,
+    link: float,
+    share: float,
+    squares: Singles,
+    queue: Ints,
 ) -> None:
     """Flood out from each cluster to those it touches, and rate the group by its weight."""
-    weights, smallness = clusters[WEIGHT], clusters[SMALLNESS]
     total = heaviest = 0.0
     for cluster in range(len(weights)):
         weights[cluster] *= 1 - REGROUP_EVERY / MEMORY
@@ -105,27 +109,23 @@ def _regroup(
 
 @kernel
 def _gather(
-    all_centres: Array,
-    all_clusters: Array,
-    counters: Floats,
-    models: Ints,
-    points: Singles,
-    present: Bools,
-    learn: Bools,
+    learned: _Gatherings,
+    sample: Sample,
     least_share: float,
-    squares: Singles,
-    queue: Ints,
+    scratch: tuple[Singles, Ints],
     raw: Floats,
     expected: Singles,
 ) -> None:
+    models, points, present, learn = sample
+    squares, queue = scratch
     size = points.shape[1]
     for event in range(len(models)):
         model = models[event]
-        centres, clusters, counter = all_centres[model], all_clusters[model], counters[model]
-        weights, smallness = clusters[WEIGHT], clusters[SMALLNESS]
-        if not counter[SEEN]:
+        centres, counter = learned.centres[model], learned.counters[model]
+        weights, smallness = learned.clusters[model, 0], learned.clusters[model, 1]
+        if not counter.seen:
             if learn[event]:
-                weights[0], counter[SEEN], counter[REACH] = 1, 1, np.sqrt(size)
+                weights[0], counter.seen, counter.reach = 1, 1, np.sqrt(size)
             continue
         _begin_squares(weights, squares)
         for feature in range(size):
@@ -140,7 +140,7 @@ def _gather(
                 cluster if square < least_large else large,
                 min(least_large, square),
             )
-        reach = counter[REACH]
+        reach = counter.reach
         founds = least > reach * reach
         own = 1.0 if founds else smallness[nearest]
         beyond = max(np.sqrt(least_large) / reach - 1, 0.0)
@@ -149,9 +149,9 @@ def _gather(
             expected[event, feature] = centres[feature, large]
         if not learn[event]:
             continue
-        counter[SEEN] += 1
-        moved = quantiles.moved(reach, founds, FOUNDING_SHARE, counter[SEEN])
-        counter[REACH] = max(moved, LEAST_REACH)
+        counter.seen += 1
+        moved = quantiles.moved(reach, founds, FOUNDING_SHARE, counter.seen)
+        counter.reach = max(moved, LEAST_REACH)
         chosen = nearest
         if founds:
             for cluster in range(len(weights)):
@@ -166,5 +166,6 @@ def _gather(
             else:
                 centres[feature, chosen] += (value - centres[feature, chosen]) / weights[chosen]
         # Founding may have taken the place of the last large cluster.
-        if int(counter[SEEN]) % REGROUP_EVERY == 0 or (founds and chosen == large):
-            _regroup(centres, clusters, LINK * counter[REACH], least_share, squares, queue)
+        if int(counter.seen) % REGROUP_EVERY == 0 or (founds and chosen == large):
+            link = LINK * counter.reach
+            _regroup(centres, weights, smallness, link, least_share, squares, queue)

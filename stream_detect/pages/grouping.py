@@ -47,11 +47,11 @@ class Grouping:
         ]
 
     def keeps_quiet(self, case: Case) -> bool:
-        """Of the members that become far worse one by one, the first speaks for the rest.
+        """Of the members whose fault grows or spreads to another feature, the first speaks for all.
 
         The others are still counted with those that follow, so many at once form a new group.
         """
-        for group in self._memory.groups_of(case):
+        for group in self._memory.groups_of(case, case.signs):
             if severity(case.field) < FAR_WORSE * group.escalated.get(case.symptom, 0) < inf:
                 return True
             group.escalated[case.symptom] = severity(case.field)

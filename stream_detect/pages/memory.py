@@ -1,5 +1,7 @@
 """What the pager remembers: the incidents that are open, and the groups that they form."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from stream_detect.engine.output import Alert
@@ -99,10 +101,11 @@ class Memory(msgspec.Struct):
     def cases(self) -> list[Case]:
         return [case for incident in self.incidents.values() for case in incident.cases]
 
-    def groups_of(self, case: Case) -> list[Group]:
-        """The open groups that its incident is in, and that have its symptom."""
+    def groups_of(self, case: Case, signs: Sequence[Symptom] = ()) -> list[Group]:
+        """The open groups that its incident is in, and that have its symptom or one of these."""
         groups = map(self.groups.get, self.incidents[case.incident].groups)
-        return [group for group in groups if group and case.symptom in group.symptoms]
+        wanted = {case.symptom, *signs}
+        return [group for group in groups if group and not wanted.isdisjoint(group.symptoms)]
 
     def is_recent(self, case: Case, now: int) -> bool:
         roster = self.rosters.get(case.monitor)

@@ -282,3 +282,11 @@ def test_a_storm_of_ten_thousand_keys_is_one_page_in_two_seconds():
     script.storm(0, script.where(zone="b"), over=1)
     (page,) = pages_of(script, until=2)
     assert "10,000 of 10,000 hosts in zone b" in page["summary"]
+
+
+def test_of_members_whose_fault_spreads_to_another_feature_only_the_first_pages():
+    script = Script()
+    members = script.storm(0, script.where(zone="b"))
+    for turn, member in enumerate(members[:3]):
+        script.again(7200 * (turn + 1), member, "cpu")["fields"] += member["fields"]
+    assert keys(pages_of(script)) == ["zone=b", members[0]["key"]]

@@ -250,7 +250,7 @@ def _spend(
         elif is_spent or is_young:
             passes &= score >= fits
         if is_spent and ledger.days < TRUSTED_AFTER:  # there are no bars yet
-            passes &= not found.repeated and (found.gross or terms.plain_only)
+            passes &= not found.repeated and (found.gross or (plain and terms.plain_only))
         passed[row] = passes or found.unheard_of
         abrupt[row] = passed[row] and found.jump >= max(bars[JUMP] * (not found.unheard_of), 1.0)
         if not rows.counted[row]:

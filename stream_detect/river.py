@@ -34,12 +34,6 @@ NUMERIC = float, int, Real  # the first two are there because they are quick to 
 Event = tuple[dict[Hashable, float], dict[Hashable, int]]
 
 
-class _Scored(NamedTuple):
-    given: dict[Any, Any]
-    event: Event
-    score: float
-
-
 class _Pair(NamedTuple):
     """The scorer's input for an event to learn, and then one to score."""
 
@@ -63,15 +57,14 @@ class _Adapter(AnomalyDetector):
         self._scorer: Scorer | None = None
         self._recent: deque[Event] = deque(maxlen=REPLAYED)
         self._waiting: list[Event] = []
-        self._last: _Scored | None = None
+        self._last: tuple[Event, float] | None = None
         self._pair: _Pair | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pair": None}
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
-        last = self._last
-        event = numbers, texts = last.event if last and last.given == x else self._read(x)
+        event = numbers, texts = self._read(x)
         if not (numbers.keys() <= self._numbers.keys() and texts.keys() <= self._texts.keys()):
             self._widen(event)
         self._recent.append(event)
@@ -82,11 +75,12 @@ class _Adapter(AnomalyDetector):
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """-log10 of the chance of so odd an event: 4 is one in 10,000. 0 while `warming`."""
+        event = self._read(x)
         # river's filters score each event again before they learn it.
-        if self._last is None or self._last.given != x:
-            score = self._score(event := self._read(x))
-            self._last = _Scored(dict(x), event, 0.0 if isnan(score) else score)
-        return self._last.score
+        if self._last is None or self._last[0] != event:
+            score = self._score(event)
+            self._last = event, 0.0 if isnan(score) else score
+        return self._last[1]
 
     @property
     def warming(self) -> bool:

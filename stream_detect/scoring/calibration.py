@@ -89,14 +89,13 @@ def _fit(histogram: Record, counts: Singles, curve: Singles, grown: bool, tuning
         mass = (above * height if above <= slips else mass) + counts[start] * height
         above += counts[start]
     slope = 1 / (np.log(10) * (mass - above * _stretched(start, power)) / max(above - slips, 1.0))
-    # Tied scores have no tail, and a few may only seem to have a steep one. So the evidence itself
-    # sets a limit.
-    steepest = 2.0 if counts[start] >= above else 1 + min(histogram.seen / tuning.early, 1.0)
-    above = total
+    above, vouched_for = total, np.log10(total) + grown
     for edge in range(1, BINS + 1):
         above -= counts[edge - 1]
         low, high = evidence_at(edge - 1), evidence_at(edge)
         rise = slope * (_stretched(edge, power) - _stretched(edge - 1, power))
+        # Tied or few scores only seem to have a steep tail, so the evidence itself sets a limit.
+        steepest = 2 if curve[edge - 1] < vouched_for else 1
         fitted = curve[edge - 1] + min(rise, steepest * (high - low)) if edge > start else np.inf
         counted = np.log10(total / above) if above > slips else np.inf
         curve[edge] = min(fitted, counted, 2 * high)

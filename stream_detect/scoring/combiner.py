@@ -41,8 +41,8 @@ COMBINED = record(
     jump="f8",  # the size of what has happened at this very event
     suspects="i8",  # the set of features at fault
     deviations="f8",  # by which its rarest value is from normal
-    routine="?",  # that value is at fault, and its series goes as far on a usual day
-    repeated="?",  # or has ever gone about as far
+    routine="?",  # these two as in `forecast.VALUE`, if that value is at fault
+    repeated="?",
     gross="?",  # a value is far from normal
     unheard_of="?",  # and far outside all that its key has sent
 )

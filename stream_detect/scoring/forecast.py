@@ -37,8 +37,8 @@ VALUE = record(
     foreseen="f4",  # the short forecast and its deviation, in the units of `points`
     foreseen_spread="f4",
     signed="?",  # whether any key has had a value below zero
-    routine="?",  # its series goes as far on a usual day
-    repeated="?",  # or has ever gone about as far
+    routine="?",  # its series goes a quarter as far on a usual day
+    repeated="?",  # or has ever done so
     trend="?",
     held="?",
 )

@@ -3,8 +3,8 @@
 There is a bar each for evidence, for size and for jumps, so that no long tail, rare category or
 long shift can crowd the others out. Each is set by the peaks of the last week's episodes, less its
 worst day. So what happens every day raises a bar, and one storm does not. Gross faults are never
-counted. While the monitor or the key is young, and once a day's share is spent, the p-value must
-fit too, unless the size stands out.
+counted. The p-value must fit too: under `auto` with some slack, and under a named budget while
+the monitor or the key is young, or once a day's share is spent.
 """
 
 from typing import NamedTuple

@@ -4,6 +4,7 @@ There is no fastmath: replay must give the same bits on any machine. With NUMBA_
 nothing is compiled, so a debugger can step through the kernels.
 """
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -69,12 +70,14 @@ def _load(cache: Any, signature: object, context: Any) -> object:
 
 
 def _helper_sources(names: dict[str, Any]) -> list[int]:
-    """A checksum of each module of ours with helpers that is imported, directly or not."""
+    """A checksum of each other module of ours whose helpers are imported, directly or not."""
     sums = []
-    for module in names.values():
+    for each in names.values():
+        module = sys.modules[each.__module__] if isinstance(each, Dispatcher) else each
         ours = isinstance(module, ModuleType) and module.__name__.startswith("stream_detect.")
-        if ours and any(isinstance(member, Dispatcher) for member in vars(module).values()):
-            sums += [crc32(Path(module.__file__).read_bytes()), *_helper_sources(vars(module))]
+        members = vars(module) if ours else {}
+        if members is not names and any(isinstance(one, Dispatcher) for one in members.values()):
+            sums += [crc32(Path(members["__file__"]).read_bytes()), *_helper_sources(members)]
     return sums
 
 
@@ -92,7 +95,7 @@ def plain_python(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function for kernels to call. From another file, call it through its module."""
+    """Compile a function for kernels to call."""
     if not COMPILED:
         return function
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}

@@ -38,7 +38,7 @@ VALUE = record(
     foreseen_spread="f4",
     signed="?",  # whether any key has had a value below zero
     routine="?",  # its series goes a quarter as far on a usual day
-    repeated="?",  # or has ever done so
+    repeated="?",  # or is a flat line that has ever done so
     trend="?",
     held="?",
 )
@@ -215,7 +215,8 @@ def _compare(told: Record, own: Series, at: Moment, seen: Look, tuning: Tuning) 
     calmer = min(seen.spread / (np.sqrt(own.baseline.variance) + baseline.TINY), 1.0)
     usual = past.usual * calmer * (past.days > tuning.patience)
     told.routine = abs(seen.departure) < tuning.worse * usual
-    told.repeated = abs(seen.departure) < tuning.worse * max(past.largest, past.today)
+    blips = max(past.largest, past.today) * (own.baseline.repeats > baseline.MOSTLY)
+    told.repeated = abs(seen.departure) < tuning.worse * blips
     told.prominence = 0 if past.days else np.nan
     told.familiar = min(max(past.largest / max(abs(seen.departure), seen.spread), 1.0), LARGEST)
     if past.days and (seen.change > tuning.leeway or beyond):

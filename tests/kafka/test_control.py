@@ -16,7 +16,7 @@ from stream_detect.engine.alerting.alerts import iso
 from stream_detect.events.decoder import Decoder
 from stream_detect.events.records import Records
 from stream_detect.kafka import task
-from stream_detect.kafka.control import console, evidence, records
+from stream_detect.kafka.control import console, entries, evidence
 from stream_detect.kafka.state.maintenance import inspect
 from stream_detect.kafka.worker import Worker
 from tests.kafka.fleet import FLEET, HOSTS, STEP_MS, fleet, pages_of, told
@@ -93,20 +93,20 @@ def test_no_record_that_is_accepted_can_stop_an_engine():
         if chance.random() < 0.2:
             del container[name]
         for value in ({"type": "withdraw", "id": "c"}, command | {"id": "c"}):
-            if found := records.decode(json.dumps(value).encode()).command:
+            if found := entries.decode(json.dumps(value).encode()).command:
                 engine.command(found)
         if found:
             accepted += 1
             engine.process(batch(fleet([step], lone=[step])))
     assert 50 < accepted < 350
-    for value in (None, b"\xff", b"[" * 100_000, b" " * records.MOST_BYTES + b"{}"):
-        assert records.decode(value).problem
+    for value in (None, b"\xff", b"[" * 100_000, b" " * entries.MOST_BYTES + b"{}"):
+        assert entries.decode(value).problem
 
 
 def test_feedback_on_a_storm_keeps_the_strongest_alert_of_as_many_incidents_as_fit():
     storm = [ALERT | {"incident": f"{n % 5000}", "score": float(n)} for n in range(10_000)]
     kept = evidence.fitted(storm)
-    assert records.MOST_BYTES * 0.8 < len(msgspec.json.encode(kept)) < records.MOST_BYTES
+    assert entries.MOST_BYTES * 0.8 < len(msgspec.json.encode(kept)) < entries.MOST_BYTES
     assert [each["incident"] for each in kept] == [f"{n}" for n in range(5000 - len(kept), 5000)]
 
 

@@ -16,7 +16,6 @@ from numba.core import event
 log = logging.getLogger(__name__)
 
 RARELY = 100_000  # objects between collections, which would take a tenth of the compiler's time
-SLOW_TO_REACH_THE_SCORER = "stream_detect.kafka.", "stream_detect.events.json."
 
 
 class _FirstRun(event.Listener):
@@ -25,6 +24,7 @@ class _FirstRun(event.Listener):
     def __init__(self) -> None:
         # A frozen program's executable is not Python, and an embedded Python may have none.
         self.may_share = bool(sys.executable) and not getattr(sys, "frozen", False)
+        self.has_left_forecast = False  # to the child, until the scorer first runs
         self._said = False
         self._thresholds: list[tuple[int, int, int]] = []  # of the collector; compilations nest
         self._scorers: dict[str, None] = {}
@@ -48,7 +48,7 @@ class _FirstRun(event.Listener):
         if self.may_share and self._scorers and dispatcher.stats.cache_path:
             self.may_share = False
             with suppress(OSError):  # the child only saves time
-                self._share(module.startswith(SLOW_TO_REACH_THE_SCORER))
+                self._share(forecast_first=not module.endswith(".forecast"))
 
     def on_end(self, event: Any) -> None:
         gc.set_threshold(*self._thresholds.pop())
@@ -62,6 +62,7 @@ class _FirstRun(event.Listener):
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
+        self.has_left_forecast = forecast_first
         atexit.register(child.kill)
         threading.Thread(target=child.wait, daemon=True).start()  # or it would stay as a zombie
 

@@ -32,9 +32,9 @@ class Steps:
         self.add(array.fill, value)
         return array
 
-    def make_direct(self) -> None:
-        """Worth it only for steps that run many times."""
-        self.calls = list(map(direct, self.calls))
+    def make_direct(self, start: int = 0) -> None:
+        """Compile the steps from this one on, and call them with less ado."""
+        self.calls[start:] = map(direct, self.calls[start:])
 
     def run(self) -> None:
         for call in self.calls:

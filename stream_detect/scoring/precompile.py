@@ -1,6 +1,6 @@
 """A program that fills numba's cache from a scorer's last kernel, while its parent starts from
-the first. A parent with much else to compile leaves it the forecast too, and says so in the first
-argument. Each further one is a scorer, as `first_run.py` notes it.
+the first. The first argument says whether the parent has left it the forecast, which is the
+slowest. Each further one is a scorer, as `first_run.py` notes it.
 """
 
 import json

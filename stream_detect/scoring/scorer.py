@@ -94,6 +94,9 @@ class Scorer:
                 stop = start + int(np.searchsorted(np.cumsum(learn[start:]), due)) + 1
             steps = Steps()
             evidence.append(self.plan(steps, Given._make(column[start:stop] for column in given)))
+            if FIRST_RUN.has_left_forecast:
+                FIRST_RUN.has_left_forecast = False
+                steps.make_direct(start=1)  # which compiles the others meanwhile
             steps.run()
             learned = np.count_nonzero(learn[start:stop])
             self._state.shared["scored"][0] += learned
